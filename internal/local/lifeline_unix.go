@@ -16,12 +16,15 @@ import (
 // A lifeline keeps a server alive. Here it is the writing end of a named pipe
 // that the server's supervisor reads: when the last one closes, however its
 // process ended, the supervisor stops the server.
-type lifeline struct{ pipe *os.File }
+type lifeline struct {
+	pipe   *os.File
+	exited chan error // gets the result of the process, if this lifeline launched it
+}
 
 // supervisor runs a server, with the pipe as descriptor 3. A line on the pipe
 // names a signal to send; its end means that every user is gone. It is a shell
 // script because the parent-death signal is Linux's alone and knows one parent.
-// It leads a session of its own, so the last line ends only what it started.
+// It leads a session of its own, so the signal to its group reaches only what it started.
 const supervisor = `
 stop=$1 scrap=$2
 shift 2
@@ -36,8 +39,11 @@ server=$!
 	kill -s KILL $server
 } &
 wait $server
+status=$?
 if [ -n "$scrap" ] && [ -e "$scrap/abandoned" ]; then rm -rf "$scrap"; fi
-kill -s KILL 0
+trap '' TERM
+kill -s TERM 0
+exit $status
 `
 
 func pipePath(dir string) string { return filepath.Join(dir, "lifeline") }
@@ -67,7 +73,7 @@ func launch(dir string, scrap bool, c command, log *os.File) (*lifeline, error) 
 		scrapDir = dir
 	}
 	cmd := exec.Command("/bin/sh", append([]string{"-c", supervisor, "stepledger-supervisor", c.stopSignal, scrapDir}, c.args...)...)
-	cmd.Dir, cmd.Env = "/", serverEnv()
+	cmd.Dir, cmd.Env = "/", c.env
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.ExtraFiles = []*os.File{reader}
 	// Its own session also spares the server the terminal's Ctrl-C, so that its users can finish.
@@ -76,7 +82,7 @@ func launch(dir string, scrap bool, c command, log *os.File) (*lifeline, error) 
 		line.release()
 		return nil, err
 	}
-	go func() { _ = cmd.Wait() }()
+	go func() { line.exited <- cmd.Wait() }()
 	return line, nil
 }
 
@@ -86,7 +92,7 @@ func openLifeline(dir string) (*lifeline, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &lifeline{pipe}, nil
+	return &lifeline{pipe, make(chan error, 1)}, nil
 }
 
 // join takes a lifeline of the server in dir, if one runs there.

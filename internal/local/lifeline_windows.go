@@ -15,7 +15,10 @@ import (
 
 // A lifeline keeps a server alive. Here it is a handle of the named job object
 // that holds the server: Windows ends the job when its last handle closes.
-type lifeline struct{ job windows.Handle }
+type lifeline struct {
+	job    windows.Handle
+	exited chan error // gets the result of the process, if this lifeline launched it
+}
 
 // openLifeline opens the job of dir, creating it if need be.
 func openLifeline(dir string) (*lifeline, error) {
@@ -27,7 +30,7 @@ func openLifeline(dir string) (*lifeline, error) {
 	if job == 0 {
 		return nil, fmt.Errorf("create a job object: %w", err)
 	}
-	return &lifeline{job}, nil
+	return &lifeline{job, make(chan error, 1)}, nil
 }
 
 // launch starts c. Nothing outlives the job to delete an abandoned directory.
@@ -37,7 +40,7 @@ func launch(dir string, _ bool, c command, log *os.File) (*lifeline, error) {
 		return nil, err
 	}
 	cmd := exec.Command(c.args[0], c.args[1:]...)
-	cmd.Env = serverEnv()
+	cmd.Env = c.env
 	cmd.Stdout, cmd.Stderr = log, log
 	// A hidden console of its own spares the server its starter's Ctrl-C.
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
@@ -45,7 +48,7 @@ func launch(dir string, _ bool, c command, log *os.File) (*lifeline, error) {
 		line.release()
 		return nil, err
 	}
-	go func() { _ = cmd.Wait() }()
+	go func() { line.exited <- cmd.Wait() }()
 	if err := line.adopt(cmd.Process.Pid); err != nil {
 		line.release()
 		return nil, errors.Join(err, cmd.Process.Kill())

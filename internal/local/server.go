@@ -30,9 +30,10 @@ type program interface {
 	ping(ctx context.Context, a address) error
 }
 
-// A command is a server's process, as launch needs it.
+// A command is a process for launch to start.
 type command struct {
 	args []string
+	env  []string
 	// stopSignal ends the server in good order, by the name that kill(1) knows.
 	stopSignal string
 	account    *account // nil: this process's own
@@ -159,6 +160,7 @@ func (s *Server) launch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.env = serverEnv()
 	log, err := os.OpenFile(s.LogFile(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
