@@ -37,7 +37,11 @@ type file struct {
 	errs   []error
 }
 
+// lineStart matches up to a line's value, where text pasted from a web page has no-break spaces.
+var lineStart = regexp.MustCompile(`(?m)^[ \x{a0}]*([\w-]+:[ \x{a0}]*)?`)
+
 func parse(path, text string) (values, error) {
+	text = lineStart.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "\u00a0", " ") })
 	tokens := lexer.Tokenize(text)
 	if len(tokens) > maxTokens {
 		return nil, fmt.Errorf("%s has more than %d YAML tokens, too many for a file of settings", path, maxTokens)
@@ -49,7 +53,7 @@ func parse(path, text string) (values, error) {
 		if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
 			line = syntax.GetToken().Position.Line
 		}
-		return nil, fmt.Errorf("%s:%d: not valid YAML; write key: value, indent with spaces, and quote a value that has special characters", path, line)
+		return nil, fmt.Errorf("%s:%d: not valid YAML; %s", path, line, syntaxHint(text, line))
 	}
 	f := &file{path: path, values: values{}, lines: map[string]int{}}
 	for _, doc := range tree.Docs {
@@ -58,6 +62,17 @@ func parse(path, text string) (values, error) {
 		}
 	}
 	return f.values, errors.Join(f.errs...)
+}
+
+func syntaxHint(text string, number int) string {
+	lines := strings.Split(text, "\n")
+	switch line := strings.TrimLeft(lines[min(max(number, 1), len(lines))-1], " "); {
+	case strings.HasPrefix(line, "\t"):
+		return "indent with spaces, not tabs"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence"
+	}
+	return "write key: value, line up the keys of a section, and quote a value that has special characters"
 }
 
 func (f *file) fail(at ast.Node, format string, args ...any) {
