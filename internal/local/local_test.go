@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
 )
@@ -63,7 +65,9 @@ func TestRestartKeepsPortAndData(t *testing.T) {
 	if got := query(t, s.DSN, "SELECT k::text || current_setting('work_mem') FROM kept k"); got != "(42)7MB" {
 		t.Errorf("after a restart, got %q", got)
 	}
-	must(dial(t, s.TemporalAddress).DescribeWorkflowExecution(t.Context(), "kept", ""))(t)
+	must(dial(t, s.TemporalAddress).WorkflowService().DescribeWorkflowExecution(t.Context(), &workflowservice.DescribeWorkflowExecutionRequest{
+		Namespace: Namespace, Execution: &commonpb.WorkflowExecution{WorkflowId: "kept"},
+	}))(t)
 
 	check(t, s.Stop())
 	for _, server := range []*Server{s.Postgres.Server, s.Temporal.Server} {
