@@ -1,0 +1,180 @@
+package effects
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stepledger/stepledger"
+)
+
+// Jira is a Jira Cloud site.
+type Jira struct {
+	// BaseURL is https://SITE.atlassian.net, or https://api.atlassian.com/ex/jira/CLOUD_ID for OAuth and scoped tokens.
+	BaseURL string
+	// Email names the account of an API token. Without it, Token is sent as a bearer token.
+	Email string
+	// Token must be able to browse the project, as well as write to it. It may be empty if HTTPClient authenticates.
+	Token string `json:"-"`
+	// HTTPClient defaults to a plain client. It must not retry requests by itself.
+	HTTPClient *http.Client `json:"-"`
+	// LookupLag is how late a write may be found. It defaults to ten minutes for an issue, which only
+	// a search can find, and to 30 seconds for a comment.
+	LookupLag time.Duration
+}
+
+// JiraIssue is an issue to create.
+type JiraIssue struct {
+	// Project is a project's key, such as SEC. Its create screen must have the Labels field.
+	Project string `json:"project"`
+	// Type is the name of an issue type. It defaults to Task.
+	Type string `json:"type,omitempty"`
+	// Summary is put on one line.
+	Summary string `json:"summary"`
+	// Description is shown as it is, and mentions nobody.
+	Description string `json:"description,omitempty"`
+	// Labels are the issue's labels, besides the one that carries the key.
+	Labels []string `json:"labels,omitempty"`
+	// Fields holds any other fields by their id, in Jira's JSON: "priority": {"name": "High"}.
+	Fields map[string]json.RawMessage `json:"fields,omitempty"`
+	// Markup takes Description for JSON in the Atlassian Document Format. Set it only for text that you trust.
+	Markup bool `json:"markup,omitempty"`
+}
+
+// CreateIssue returns the effect that creates an issue. The key travels in a label, stepledger-KEY.
+func (j Jira) CreateIssue() stepledger.Effect[JiraIssue, Receipt] {
+	return marked("jira issue", cmp.Or(j.LookupLag, 10*time.Minute), j.connect, createJiraIssue, findJiraIssue)
+}
+
+var (
+	jiraProject = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
+	jiraLabel   = regexp.MustCompile(`^\S{1,255}$`)
+)
+
+func (i JiraIssue) check() error {
+	errs := []error{
+		checkForm("Project", i.Project, jiraProject, "a project's key, such as SEC"),
+		checkText("Summary", oneLine(i.Summary), 255),
+	}
+	if strings.TrimSpace(i.Description) != "" {
+		errs = append(errs, checkJiraText("Description", i.Description, i.Markup))
+	}
+	for _, label := range i.Labels {
+		errs = append(errs, checkForm("a label", label, jiraLabel, "1 to 255 characters with no space"))
+	}
+	for _, name := range []string{"project", "issuetype", "summary", "description", "labels"} {
+		if _, set := i.Fields[name]; set {
+			errs = append(errs, fmt.Errorf("%q is in Fields; use JiraIssue's own field for it", name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (j Jira) connect() (*client, error) {
+	token := strings.TrimSpace(j.Token)
+	header, err := bearer(token, j.HTTPClient)
+	if err != nil {
+		return nil, err
+	}
+	var basic string
+	if email := strings.TrimSpace(j.Email); email != "" && token != "" {
+		basic = base64.StdEncoding.EncodeToString([]byte(email + ":" + token))
+		header.Set("Authorization", "Basic "+basic)
+	}
+	c, err := newClient(j.BaseURL, j.HTTPClient, header, token, basic)
+	if err == nil {
+		c.judge = c.judgeJira
+	}
+	return c, err
+}
+
+// judgeJira names a failed login, which Jira reports as whatever a stranger would get: often HTTP 404.
+func (c *client) judgeJira(res *response) *failure {
+	f := c.judgeStatus(res)
+	reason := res.header.Get("X-Seraph-Loginreason")
+	if f != nil && (strings.Contains(reason, "FAILED") || strings.Contains(reason, "DENIED")) {
+		f.message += "; Jira did not accept Email and Token"
+		f.code = jiraLoginFailed
+	}
+	return f
+}
+
+const jiraLoginFailed = "login_failed"
+
+func jiraMark(key string) string { return markName + "-" + key }
+
+func jiraReceipt(c *client, id, issue string, query url.Values) Receipt {
+	if strings.HasPrefix(c.base.Path, "/ex/jira/") {
+		return Receipt{ID: id} // the gateway has no pages
+	}
+	return Receipt{ID: id, URL: c.url("/browse/"+url.PathEscape(issue), query)}
+}
+
+func createJiraIssue(ctx context.Context, c *client, key string, i JiraIssue) (Receipt, error) {
+	fields := map[string]any{
+		"project":   map[string]string{"key": i.Project},
+		"issuetype": map[string]string{"name": cmp.Or(i.Type, "Task")},
+		"summary":   oneLine(i.Summary),
+		"labels":    append(slices.Clone(i.Labels), jiraMark(key)),
+	}
+	if strings.TrimSpace(i.Description) != "" {
+		fields["description"] = jiraDocument(i.Description, i.Markup)
+	}
+	for name, value := range i.Fields {
+		fields[name] = value
+	}
+	var out struct {
+		Key string `json:"key"`
+	}
+	err := c.post(ctx, "/rest/api/3/issue", map[string]any{"fields": fields}, &out)
+	return jiraReceipt(c, out.Key, out.Key, nil), err
+}
+
+// findJiraIssue searches by the key alone: no text of the request reaches the JQL, and an issue that
+// was moved to another project is still found. Oldest first finds the original before any clone.
+func findJiraIssue(ctx context.Context, c *client, key string, i JiraIssue) (Receipt, error) {
+	query := url.Values{"jql": {`labels = "` + jiraMark(key) + `" ORDER BY created ASC`}, "fields": {"labels"}, "maxResults": {"50"}}
+	for {
+		var page struct {
+			Issues []struct {
+				Key string `json:"key"`
+			} `json:"issues"`
+			Next string `json:"nextPageToken"`
+		}
+		if _, err := c.get(ctx, c.url("/rest/api/3/search/jql", query), &page); err != nil {
+			return Receipt{}, err
+		}
+		switch {
+		case page.Issues == nil, len(page.Issues) > 0 && page.Issues[0].Key == "":
+			return Receipt{}, unexpected()
+		case len(page.Issues) > 0:
+			return jiraReceipt(c, page.Issues[0].Key, page.Issues[0].Key, nil), nil
+		case page.Next == "":
+			return Receipt{}, checkBrowsable(ctx, c, i.Project)
+		}
+		query.Set("nextPageToken", page.Next)
+	}
+}
+
+// checkBrowsable guards an empty search, which is also what Jira answers to an expired token, and to
+// an account that may create issues but not see them.
+func checkBrowsable(ctx context.Context, c *client, project string) error {
+	_, err := c.get(ctx, c.url("/rest/api/3/project/"+project, nil), &struct{}{})
+	if err == nil {
+		return nil
+	}
+	f := asFailure(err)
+	if f.verdict == refused {
+		f.message += "; an empty search proves nothing until the account can browse project " + project
+	}
+	return f
+}
