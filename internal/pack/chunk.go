@@ -1,0 +1,43 @@
+// Package pack turns values into what Postgres stores: it cuts them into
+// content-defined chunks, compresses and encrypts them, and keys their hashes.
+package pack
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/jotfs/fastcdc-go"
+)
+
+// MaxInline is the size up to which a value is stored in its own row, and not in chunks.
+const MaxInline = 4 << 10
+
+var chunkSizes = fastcdc.Options{MinSize: 4 << 10, AverageSize: 16 << 10, MaxSize: 64 << 10}
+
+// gearTable guards fastcdc's global table, which NewChunker rewrites while other
+// chunkers read it. Options.Seed must stay zero: it would move every chunker's boundaries.
+var gearTable sync.RWMutex
+
+// Split cuts a value into chunks, which point into it.
+func Split(value []byte) [][]byte {
+	gearTable.Lock()
+	chunker, err := fastcdc.NewChunker(bytes.NewReader(value), chunkSizes)
+	gearTable.Unlock()
+
+	var chunks [][]byte
+	for err == nil {
+		var chunk fastcdc.Chunk
+		gearTable.RLock()
+		chunk, err = chunker.Next()
+		gearTable.RUnlock()
+		if err == nil {
+			chunks = append(chunks, value[chunk.Offset:chunk.Offset+chunk.Length])
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		panic(err) // The options are constant, and the reader is memory.
+	}
+	return chunks
+}
