@@ -1,0 +1,47 @@
+-- Records the intent to make a call or, if p_close, its end. o_first is the call whose answer is kept, if it is another.
+CREATE FUNCTION {s}.note_call(
+    p_close boolean, p_call jsonb,
+    p_hashes bytea[], p_sizes int[], p_bodies bytea[], p_manifests bytea[],
+    OUT o_first uuid, OUT o_verdict text)
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    c {s}.journal := jsonb_populate_record(NULL::{s}.journal, p_call);
+    r {s}.run := {s}.lock_run(c.run);
+BEGIN
+    o_verdict := {s}.verdict(r, c.seq, c.fence, c.attempt);
+    -- The runs of a lineage share a scope, and the lock on one run does not hold back another.
+    PERFORM pg_advisory_xact_lock('{s}.journal'::regclass::int, hashtext(c.scope::text));
+    SELECT id INTO o_first FROM {s}.journal
+    WHERE scope = c.scope AND name = c.name AND request = c.request AND occurrence = c.occurrence AND kept AND id <> c.id;
+    IF NOT p_close AND (o_verdict IS NOT NULL OR o_first IS NOT NULL) THEN
+        RETURN;
+    END IF;
+
+    PERFORM {s}.keep(r, p_hashes, p_sizes, p_bodies, p_manifests);
+    c.started_at := now();
+    c.finished_at := CASE WHEN p_close THEN now() END;
+    IF o_first IS NOT NULL THEN
+        c.kept := NULL;
+    END IF;
+    IF r.erased_at IS NOT NULL THEN -- A late bill is booked, without its content.
+        SELECT NULL, NULL, NULL, NULL INTO c.kept, c.why, c.error, c.rejection;
+    END IF;
+    INSERT INTO {s}.journal AS old VALUES (c.*)
+    ON CONFLICT (id) DO UPDATE SET finished_at = c.finished_at, kept = c.kept, answer = c.answer, error = c.error,
+        rejection = c.rejection, model = c.model, usd = c.usd, input_tokens = c.input_tokens, output_tokens = c.output_tokens,
+        cache_read_tokens = c.cache_read_tokens, cache_write_tokens = c.cache_write_tokens, reasoning_tokens = c.reasoning_tokens
+    WHERE old.finished_at IS NULL;
+END $$;
+
+CREATE FUNCTION {s}.reject_call(p_run bigint, p_seq bigint, p_fence timestamptz, p_attempt int, p_id uuid, p_reason bytea)
+RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    verdict text := {s}.verdict({s}.lock_run(p_run), p_seq, p_fence, p_attempt);
+    owner   {s}.run;
+BEGIN
+    IF verdict IS NULL THEN
+        owner := {s}.lock_run((SELECT run FROM {s}.journal WHERE id = p_id));
+        UPDATE {s}.journal SET kept = NULL, rejection = p_reason WHERE id = p_id AND owner.erased_at IS NULL;
+    END IF;
+    RETURN verdict;
+END $$;

@@ -1,0 +1,1 @@
+-- The views are the ledger's public SQL interface.

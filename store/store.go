@@ -1,0 +1,37 @@
+// Package store manages the ledger's schema, for programs that migrate
+// apart from running workers. stepledger.Open does the same unless told not to,
+// and so does `stepledger init-db`.
+//
+// An empty schema name means "stepledger".
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/stepledger/stepledger/internal/pg"
+)
+
+// Migrate creates the schema, or brings it to this release's version, in one
+// transaction. It is safe to repeat, and to run from several processes at once.
+func Migrate(ctx context.Context, pool *pgxpool.Pool, schema string) error {
+	db, err := pg.New(ctx, pg.Options{Pool: pool, Schema: schema})
+	if err != nil {
+		return err
+	}
+	if _, err := db.Migrate(ctx); err != nil {
+		return err
+	}
+	return db.CheckVersion(ctx)
+}
+
+// Validate checks that the schema is at this release's version, and changes
+// nothing. If it is not, the error matches stepledger.ErrSchema.
+func Validate(ctx context.Context, pool *pgxpool.Pool, schema string) error {
+	db, err := pg.New(ctx, pg.Options{Pool: pool, Schema: schema})
+	if err != nil {
+		return err
+	}
+	return db.CheckVersion(ctx)
+}
