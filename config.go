@@ -1,0 +1,101 @@
+package stepledger
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"go.uber.org/zap"
+
+	"github.com/stepledger/stepledger/internal/config"
+	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/pack"
+)
+
+const (
+	defaultCacheBytes       = 256 << 20
+	defaultStorageThreshold = 64 << 10
+)
+
+// Config says where the ledger is, and how workers use it. Only DSN or Pool is required.
+type Config struct {
+	// DSN is a Postgres URL or keyword string, as pgxpool reads it.
+	DSN string
+	// Pool is used instead of DSN if it is set. Close leaves it open.
+	Pool *pgxpool.Pool
+	// Schema holds the ledger's tables and views. The default is "stepledger".
+	Schema string
+	// SkipMigrations makes Open only check the schema's version.
+	SkipMigrations bool
+	// Keys, if set, encrypt all content. A schema is encrypted, or not, from its first write on.
+	Keys *Keys
+
+	// OnLedgerError says what workers do while Postgres is down. The default is Fail.
+	OnLedgerError ErrorPolicy
+	// CacheBytes bounds the state that this process caches for its nodes. The default is 256 MiB.
+	CacheBytes int64
+	// StorageThreshold is the size in bytes from which ExternalStorage keeps a payload. The default is 64 KiB.
+	StorageThreshold int
+
+	// Logger gets the ledger's logs. Without one, it is silent.
+	Logger *zap.Logger
+	// OnUnknownEffect is called when an effect becomes UNKNOWN, and so needs a person.
+	// It runs in the node's attempt, which waits for it.
+	OnUnknownEffect func(context.Context, UnknownEffect)
+}
+
+// ErrorPolicy says what a worker does when it cannot reach Postgres.
+type ErrorPolicy string
+
+const (
+	// Fail fails the attempt, so that Temporal retries it.
+	Fail ErrorPolicy = "fail"
+	// Warn lets plain nodes go on, and Journal call the model unrecorded. Their rows are
+	// filled in later. Once and ExternalStorage still wait for Postgres.
+	Warn ErrorPolicy = "warn"
+)
+
+// Keys encrypt the ledger's content. Each is 32 random bytes.
+type Keys struct {
+	// Hash keys every stored hash and chunk id. It can never change.
+	Hash []byte
+	// Data holds the encryption keys by id, from 1 up. A key must stay while anything is encrypted under it.
+	Data map[uint16][]byte
+	// Current is the id of the key that encrypts new content.
+	Current uint16
+}
+
+// String keeps the keys out of logs.
+func (Keys) String() string { return "stepledger.Keys{redacted}" }
+
+// GoString is String for the %#v verb.
+func (k Keys) GoString() string { return k.String() }
+
+// LoadConfig reads the settings that the CLI reads: the environment (STEPLEDGER_DSN and
+// the like) over a YAML file. An empty path means STEPLEDGER_CONFIG, or else
+// stepledger.yaml if there is one. An unknown key or a bad value is reported with its line.
+func LoadConfig(path string) (Config, error) {
+	s, err := config.Load(path)
+	if err != nil {
+		return Config{}, err
+	}
+	c := Config{
+		DSN: s.DSN, Schema: s.Schema, SkipMigrations: s.SkipMigrations,
+		OnLedgerError: ErrorPolicy(s.OnLedgerError), CacheBytes: s.CacheBytes, StorageThreshold: s.StorageThreshold,
+	}
+	if s.Keys.Hash != nil {
+		c.Keys = &Keys{Hash: s.Keys.Hash, Data: s.Keys.Data, Current: s.Keys.Current}
+	}
+	return c, nil
+}
+
+func (c Config) validate() (*pack.Keys, error) {
+	switch {
+	case c.OnLedgerError != "" && c.OnLedgerError != Fail && c.OnLedgerError != Warn:
+		return nil, fault.Final(fault.Invalid, "Config.OnLedgerError is %q: use %q or %q", c.OnLedgerError, Fail, Warn)
+	case c.CacheBytes < 0 || c.StorageThreshold < 0:
+		return nil, fault.Final(fault.Invalid, "Config.CacheBytes or Config.StorageThreshold is negative: leave it 0 for the default")
+	case c.Keys == nil:
+		return nil, nil
+	}
+	return pack.NewKeys(c.Keys.Hash, c.Keys.Current, c.Keys.Data)
+}

@@ -1,0 +1,71 @@
+package stepledger
+
+import (
+	"context"
+	"math"
+
+	"github.com/stepledger/stepledger/internal/attempt"
+	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/record"
+	"github.com/stepledger/stepledger/internal/shape"
+)
+
+// Journal calls call, and stores its answer before the node sees it. A retry or a reset
+// that makes the same request under the same name gets the same answer, and pays nothing.
+// A changed request asks afresh, and an error is not stored.
+//
+// req and the answer are stored as JSON; a []byte or json.RawMessage is stored as it is.
+// The same request made twice in one attempt is two calls, and both are replayed.
+func Journal[Req, Res any](ctx context.Context, name string, req Req, call func(context.Context, Req) (Res, error)) (Res, error) {
+	return recorded[Res](ctx, "call", name, req, func(a *attempt.Attempt, request []byte) ([]byte, error) {
+		return a.Journal(ctx, name, request, func(ctx context.Context) ([]byte, error) {
+			res, err := call(ctx, req)
+			if err != nil {
+				return nil, err
+			}
+			answer, err := shape.EncodeExact(res)
+			if err != nil {
+				return nil, fault.Final(fault.Invalid, "the answer to call %q is refused: %w", name, err)
+			}
+			return answer, nil
+		})
+	})
+}
+
+// Usage is what a model call was billed.
+type Usage struct {
+	Model string
+	// InputTokens excludes those read from or written to the provider's cache.
+	InputTokens      int64
+	CacheReadTokens  int64
+	CacheWriteTokens int64
+	// OutputTokens includes ReasoningTokens.
+	OutputTokens    int64
+	ReasoningTokens int64
+	// USD is the cost, as in USD: new(0.0042). If it is nil, reports show the cost as unknown, never as zero.
+	USD *float64
+}
+
+// ReportUsage books usage to the journaled call whose context it is given, whether that call
+// then succeeds or fails. Several reports add up. Elsewhere in a node it books a call of its own,
+// and outside a node it does nothing.
+func ReportUsage(ctx context.Context, usage Usage) {
+	if usd := usage.USD; usd != nil && (math.IsNaN(*usd) || math.IsInf(*usd, 0)) {
+		usage.USD = nil
+	}
+	if a := attempt.From(ctx); a != nil {
+		a.ReportUsage(ctx, record.Usage(usage))
+	}
+}
+
+// Reject withdraws the last answer that Journal gave under name in this attempt, or under any name
+// if it is empty. The call stays billed, and the same request is asked again, now or on a retry.
+//
+// Given the context of a journaled call in flight, it rejects the answer that this call is about to return.
+func Reject(ctx context.Context, name, reason string) error {
+	a, err := attemptOf(ctx, "Reject of call", name)
+	if err != nil {
+		return err
+	}
+	return a.Outward(a.Reject(ctx, name, reason))
+}

@@ -1,0 +1,96 @@
+package stepledger
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/stepledger/stepledger/internal/attempt"
+	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/flow"
+	"github.com/stepledger/stepledger/internal/shape"
+	"github.com/stepledger/stepledger/internal/wire"
+)
+
+// Task is a node that a step can run: a [NodeDef], or what its With returns.
+type Task interface {
+	node() flow.Node
+	activity(*attempt.Worker) attempt.Activity
+}
+
+// NodeDef is a named function that runs as an activity. It is immutable, so it can be a package's variable.
+type NodeDef[In, Out any] struct {
+	def flow.Node
+	fn  func(context.Context, In) (Out, error)
+}
+
+// Node defines a node. Its name is its activity type, so an activity that exists keeps its name when it is wrapped.
+//
+// In a step, In and Out are structs whose JSON fields name the channels that the node
+// reads and writes. Every field that Out encodes is written, zero values too, unless it is
+// tagged omitzero. A field of Out tagged `ledger:"replace"` overrides its channel's reducer.
+//
+// Workflow code uses only the name and the types, so there fn's clients may be nil.
+func Node[In, Out any](name string, fn func(context.Context, In) (Out, error)) *NodeDef[In, Out] {
+	def := flow.Node{Name: name, In: reflect.TypeFor[In](), Out: reflect.TypeFor[Out](), Err: wire.CheckName("a node's name", name)}
+	if name == wire.CommitActivity || name == wire.SealActivity || strings.HasPrefix(name, "__temporal_") {
+		def.Err = fault.Final(fault.Invalid, "the name %q is reserved: choose another", name)
+	}
+	return &NodeDef[In, Out]{def, fn}
+}
+
+// With returns a task for fan-out. The fields of in that are tagged
+// `ledger:"arg"` go to the node; its other fields still come from the state.
+func (n *NodeDef[In, Out]) With(in In) Task {
+	task := *n
+	var err error
+	if task.def.Arg, err = shape.Args(in); err != nil {
+		task.def.Err = cmp.Or(task.def.Err, fmt.Errorf("the argument of With is refused: %w", err))
+	}
+	return &task
+}
+
+// WithOptions returns a copy of the node that runs with these options, and not with the
+// context's. Where neither has a timeout, an attempt gets ten minutes.
+func (n *NodeDef[In, Out]) WithOptions(options workflow.ActivityOptions) *NodeDef[In, Out] {
+	changed := *n
+	changed.def.Options = &options
+	return &changed
+}
+
+// HashOnly returns a copy of the node whose output the ledger must not keep. Its row has the
+// hash alone, later nodes get the value through Temporal, and Materialize reports a gap.
+// The output must stay below Config.StorageThreshold. Journal keeps no answers in such a node.
+func (n *NodeDef[In, Out]) HashOnly() *NodeDef[In, Out] {
+	changed := *n
+	changed.def.HashOnly = true
+	return &changed
+}
+
+// Run runs the node as any activity runs: with its input by value, and of any type.
+// Inside [Run] it gets a row, but its output is not folded into the state.
+// Elsewhere it gets none, and Once and Journal work as they do after [Ledger.Attach].
+func (n *NodeDef[In, Out]) Run(ctx workflow.Context, in In) (Out, error) {
+	return flow.Call[In, Out](ctx, n.def, in)
+}
+
+// Start is Run without the wait. Get the result into a *Out.
+func (n *NodeDef[In, Out]) Start(ctx workflow.Context, in In) workflow.Future {
+	return flow.Start[In, Out](ctx, n.def, in)
+}
+
+func (n *NodeDef[In, Out]) node() flow.Node { return n.def }
+
+func (n *NodeDef[In, Out]) activity(w *attempt.Worker) attempt.Activity {
+	if n.def.Err != nil {
+		panic(fmt.Sprintf("stepledger: cannot register a node: %v", n.def.Err))
+	}
+	if n.fn == nil {
+		panic(fmt.Sprintf("stepledger: cannot register node %q, which has no function", n.def.Name))
+	}
+	return attempt.Wrap(w, n.fn)
+}

@@ -1,0 +1,130 @@
+package stepledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/stepledger/stepledger/internal/attempt"
+	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/record"
+	"github.com/stepledger/stepledger/internal/shape"
+)
+
+// Effect is something done to the outside world, with what is known of the tool that
+// does it. Set Do or DoTx. The rest says what a retry can do when a call's outcome was lost.
+// With none of it, the effect becomes UNKNOWN and waits for a person.
+type Effect[Req, Res any] struct {
+	// Do does it. key is a UUID that stays the same across retries and resets: send it as an
+	// idempotency key, or mark the write with it for Lookup. An error means "unknown" unless it is [NotDone].
+	Do func(ctx context.Context, key string, req Req) (Res, error)
+	// DoTx, instead of Do, writes to the ledger's own database in the transaction that records
+	// the effect, so it happens exactly once. An error rolls it back.
+	DoTx func(ctx context.Context, tx pgx.Tx, req Req) (Res, error)
+
+	// KeyRetention is how long the tool honours a key. Within it, a retry calls Do again.
+	KeyRetention time.Duration
+	// Lookup finds the write that bears key.
+	Lookup func(ctx context.Context, key string, req Req) (Res, bool, error)
+	// LookupLag is how late Lookup may see a write. "Not found" is believed
+	// only when the earlier call's deadline has passed, and then this much more.
+	LookupLag time.Duration
+	// Timeout, if set, brings the deadline of a call forward from the attempt's, and so shortens that wait.
+	Timeout time.Duration
+	// Repeat calls Do again where a person would be needed: for effects that are better done twice than late.
+	Repeat bool
+
+	// Key gives a business key, such as an order's number. The effect then happens once for each
+	// name and key in the whole namespace: across workflows, their retries and continue-as-new.
+	Key func(Req) string
+	// KeepFirst makes a different request under the same business key get the first result, and no error.
+	KeepFirst bool
+}
+
+// Once does an effect unless this node execution has done it, and returns its
+// recorded result. Retries of the node and resets of the workflow do not repeat it.
+//
+// name tells the node's effects apart; one name can be used twice only with a business
+// key. req and the result are stored as JSON, so keep credentials out of them. A retry
+// must make the same request, or it fails with [ErrRequestChanged].
+//
+// [ErrEffectUnknown] and [ErrSuperseded] fail the attempt even if the node ignores them.
+func Once[Req, Res any](ctx context.Context, name string, req Req, e Effect[Req, Res]) (Res, error) {
+	return recorded[Res](ctx, "effect", name, req, func(a *attempt.Attempt, request []byte) ([]byte, error) {
+		effect, err := e.bind(name, req)
+		if err != nil {
+			return nil, err
+		}
+		effect.Request = request
+		return a.Once(ctx, effect)
+	})
+}
+
+func (e Effect[Req, Res]) bind(name string, req Req) (attempt.Effect, error) {
+	bound := attempt.Effect{Name: name, Timeout: e.Timeout, Policy: record.Policy{
+		KeyRetention: e.KeyRetention, LookupLag: e.LookupLag, HasLookup: e.Lookup != nil, Repeat: e.Repeat, KeepFirst: e.KeepFirst,
+	}}
+	if (e.Do == nil) == (e.DoTx == nil) {
+		return bound, fault.Final(fault.Invalid, "effect %q needs exactly one of Do and DoTx", name)
+	}
+	if e.Key != nil {
+		if bound.BusinessKey = e.Key(req); bound.BusinessKey == "" {
+			return bound, fault.Final(fault.Invalid, "the business key of effect %q is empty: Effect.Key must tell requests apart", name)
+		}
+	}
+	encode := func(res Res, err error) ([]byte, error) {
+		if err != nil {
+			return nil, err
+		}
+		result, err := shape.EncodeExact(res)
+		if err != nil {
+			return nil, attempt.Unstorable(err)
+		}
+		return result, nil
+	}
+	if e.DoTx != nil {
+		bound.DoTx = func(ctx context.Context, tx pgx.Tx) ([]byte, error) { return encode(e.DoTx(ctx, tx, req)) }
+	} else {
+		bound.Do = func(ctx context.Context, key string) ([]byte, error) { return encode(e.Do(ctx, key, req)) }
+	}
+	bound.Lookup = func(ctx context.Context, key string) ([]byte, bool, error) {
+		res, found, err := e.Lookup(ctx, key, req)
+		if !found {
+			return nil, false, err
+		}
+		result, err := encode(res, err)
+		return result, true, err
+	}
+	return bound, nil
+}
+
+// NotDone marks an error from [Effect.Do] as "certainly did not happen": the tool
+// refused, or was never reached. The effect can then be tried afresh. Whether
+// Temporal retries is still up to err. NotDone(nil) is nil.
+func NotDone(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fault.Error{Code: fault.NotDone, Err: err}
+}
+
+// UnknownEffect is an effect that may or may not have happened, and waits for a person to say which.
+type UnknownEffect struct {
+	// Key is what `stepledger resolve` takes.
+	Key  string
+	Name string
+	// Node is the attempt that found it so.
+	Node NodeInfo
+}
+
+func notifier(notify func(context.Context, UnknownEffect)) func(context.Context, *attempt.Attempt, record.Effect) {
+	if notify == nil {
+		return nil
+	}
+	return func(ctx context.Context, a *attempt.Attempt, e record.Effect) {
+		node := infoOf(a)
+		node.EffectStarted = e.StartedAt
+		notify(ctx, UnknownEffect{Key: e.Key.String(), Name: e.Name, Node: node})
+	}
+}

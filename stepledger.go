@@ -1,0 +1,134 @@
+// Package stepledger records agent graphs that run on Temporal, in your own Postgres.
+//
+// Wrap each node in [Node], and run the graph inside [Run]. The ledger then has one
+// row for each node execution, holding the very output that the workflow accepted,
+// and the state travels by reference, so a node costs what it reads and writes
+// however large the state grows. Inside a node, [Once] keeps an effect from
+// repeating, and [Journal] keeps a model call from being paid twice. [Materialize]
+// rebuilds a run's state, and says whether it is exact.
+//
+// Temporal's history stays the truth. The ledger is derived from it, and can be
+// checked and repaired against it.
+//
+// The caller's duties:
+//   - Pass every node to [Ledger.Register], on every worker that polls its task queue.
+//   - Change the state only through [Graph.Step] and [Graph.Apply].
+//   - Build an effect's request from the node's input and journaled answers, so that a retry builds the same.
+//   - Reconcile now and then, which seals the runs that were terminated or timed out.
+package stepledger
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/worker"
+	"go.uber.org/zap"
+
+	"github.com/stepledger/stepledger/internal/attempt"
+	"github.com/stepledger/stepledger/internal/claim"
+	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/pg"
+	"github.com/stepledger/stepledger/internal/rebuild"
+	"github.com/stepledger/stepledger/internal/seam"
+	"github.com/stepledger/stepledger/internal/wire"
+)
+
+// Ledger is a connection to the ledger. One serves all the workers in a process, and is safe for concurrent use.
+type Ledger struct {
+	worker *attempt.Worker
+	db     *pg.DB // nil under the test kit's memory
+	owned  bool
+}
+
+// Open connects to Postgres and, unless config.SkipMigrations is set, creates or
+// migrates the schema. A schema that is current needs no right to write, so a
+// reporting job can open it with a read-only role.
+func Open(ctx context.Context, config Config) (*Ledger, error) {
+	w, err := config.worker()
+	if err != nil {
+		return nil, err
+	}
+	inside := seam.From(ctx)
+	l := &Ledger{worker: w, owned: inside.Store == nil}
+	if w.Store, w.Hook = inside.Store, inside.Hook; l.owned {
+		if w.Store, err = connect(ctx, config, w); err != nil {
+			return nil, err
+		}
+	}
+	l.db, _ = w.Store.(*pg.DB)
+	if inside.Wrap != nil {
+		w.Store = inside.Wrap(w.Store)
+	}
+	return l, nil
+}
+
+func connect(ctx context.Context, config Config, w *attempt.Worker) (*pg.DB, error) {
+	db, err := pg.New(ctx, pg.Options{DSN: config.DSN, Pool: config.Pool, Schema: config.Schema, Keys: w.Keys})
+	if err != nil {
+		return nil, err
+	}
+	if !config.SkipMigrations {
+		_, err = db.Migrate(ctx)
+	}
+	if err == nil {
+		err = db.Check(ctx)
+	}
+	if w.Warn && errors.Is(err, fault.Unavailable) { // A worker must be able to restart during an outage.
+		w.Logger.Warn("the ledger is unavailable; opening it all the same, as on_ledger_error is warn", zap.Error(err))
+		return db, nil
+	}
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
+func (c Config) worker() (*attempt.Worker, error) {
+	keys, err := c.validate()
+	return &attempt.Worker{
+		Cache:     rebuild.NewCache(cmp.Or(c.CacheBytes, defaultCacheBytes)),
+		Logger:    cmp.Or(c.Logger, zap.NewNop()),
+		Keys:      keys,
+		Warn:      c.OnLedgerError == Warn,
+		Threshold: cmp.Or(c.StorageThreshold, defaultStorageThreshold),
+		OnUnknown: notifier(c.OnUnknownEffect),
+	}, err
+}
+
+// Register registers the nodes with a worker, each as an activity under its name,
+// and the ledger's own activities with them. It is safe to call again: a later node replaces
+// an earlier one of the same name. As Temporal's own registration does, it panics on a
+// node that could never run: one with no function, or with a name that is refused.
+func (l *Ledger) Register(registry worker.ActivityRegistry, nodes ...Task) {
+	options := func(name string) activity.RegisterOptions {
+		return activity.RegisterOptions{Name: name, DisableAlreadyRegisteredCheck: true}
+	}
+	registry.RegisterActivityWithOptions(l.worker.Commit, options(wire.CommitActivity))
+	registry.RegisterActivityWithOptions(l.worker.Commit, options(wire.SealActivity))
+	for _, n := range nodes {
+		registry.RegisterActivityWithOptions(n.activity(l.worker), options(n.node().Name))
+	}
+}
+
+// ExternalStorage returns a value for client.Options.ExternalStorage that keeps
+// payloads above Config.StorageThreshold in the ledger, deduplicated. Nodes need it only for
+// outputs past Temporal's 2 MiB, and it serves any other workflow's payloads too.
+//
+// A history that points into the ledger cannot replay without it, so every client and
+// worker that reads such a history needs this setting, and Postgres.
+//
+// It is experimental, as the SDK's type is.
+func (l *Ledger) ExternalStorage() converter.ExternalStorage {
+	return claim.Storage(l.db, l.worker.Threshold)
+}
+
+// Close releases the connections, unless the pool is the caller's. Stop the workers first.
+func (l *Ledger) Close() {
+	if l.owned {
+		l.db.Close()
+	}
+}
