@@ -1,0 +1,10 @@
+// Command stepledger reads and maintains a Stepledger ledger. See docs/cli.md.
+package main
+
+import (
+	"os"
+
+	"github.com/stepledger/stepledger/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

@@ -1,0 +1,140 @@
+// Package cli is the stepledger command. Each subcommand is one file, which
+// registers itself from init.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit codes follow diff and grep: scripts can tell a "no" from a failure.
+const (
+	exitOK          = 0
+	exitFinding     = 1
+	exitFailure     = 2
+	exitInterrupted = 130
+)
+
+// errFinding is returned by a command that ran and has printed an answer that
+// is not the good one: a state that is not EXACT, or something that needs a person.
+var errFinding = errors.New("finding")
+
+// The groups in which help lists the commands.
+const (
+	groupRead    = "read"
+	groupOperate = "operate"
+	groupSetUp   = "setup"
+)
+
+var commands []func(*app) *cobra.Command
+
+// register adds a subcommand. Call it from init.
+func register(command func(*app) *cobra.Command) { commands = append(commands, command) }
+
+// Main runs the command line of this process, and returns its exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+	return Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+}
+
+// Run runs a command line, and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, out: newPrinter(stdout), log: newPrinter(stderr)}
+	root := a.root()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	// An answer that could not be written is a failure, whatever it said.
+	if late := errors.Join(a.out.err, a.close()); late != nil && (err == nil || errors.Is(err, errFinding)) {
+		err = late
+	}
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errFinding):
+		return exitFinding
+	case ctx.Err() != nil:
+		return exitInterrupted
+	}
+	a.log.linef("stepledger: %s", own(safeLines(err.Error())))
+	if !a.parsed || errors.As(err, new(usageError)) {
+		a.log.linef("Run '%s --help' for usage.", cmd.CommandPath())
+	}
+	return exitFailure
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "stepledger",
+		Short: "Read and maintain the ledger of agent graphs that run on Temporal",
+		Long: `Read and maintain the ledger of agent graphs that run on Temporal.
+
+Settings come from flags, then the environment, then stepledger.yaml. With no DSN
+set, commands use the local servers of 'stepledger dev' and the example.
+
+Exit codes: 0 all is well; 1 the command ran and found something, such as a state
+that is not EXACT; 2 it could not run.`,
+		Example: `  stepledger status
+  stepledger ledger my-workflow
+  stepledger materialize my-workflow --json | jq .state`,
+		Version:          version(),
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
+	}
+	root.SetVersionTemplate("stepledger {{.Version}}\n")
+	root.AddGroup(
+		&cobra.Group{ID: groupRead, Title: "Read:"},
+		&cobra.Group{ID: groupOperate, Title: "Operate:"},
+		&cobra.Group{ID: groupSetUp, Title: "Set up:"},
+	)
+	root.SetCompletionCommandGroupID(groupSetUp)
+	root.SetHelpCommandGroupID(groupSetUp)
+	a.settingFlags(root)
+	for _, command := range commands {
+		root.AddCommand(command(a))
+	}
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// A usageError is a command line that makes no sense. It is reported with a pointer to help.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// needs accepts exactly the named arguments, and says which is missing.
+func needs(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return usagef("missing %s", strings.Join(names[len(args):], " and "))
+		case len(args) > len(names):
+			return usagef("unexpected argument %q", args[len(names)])
+		}
+		for i, arg := range args {
+			if arg == "" {
+				return usagef("%s is empty", names[i])
+			}
+		}
+		return nil
+	}
+}
