@@ -9,6 +9,7 @@ import (
 	"github.com/stepledger/stepledger/internal/config"
 	"github.com/stepledger/stepledger/internal/fault"
 	"github.com/stepledger/stepledger/internal/pack"
+	"github.com/stepledger/stepledger/internal/record"
 )
 
 const (
@@ -35,6 +36,9 @@ type Config struct {
 	CacheBytes int64
 	// StorageThreshold is the size in bytes from which ExternalStorage keeps a payload. The default is 64 KiB.
 	StorageThreshold int
+
+	// Budget limits the journaled calls of every run on this worker. [WithBudget] overrides it.
+	Budget Budget
 
 	// Logger gets the ledger's logs. Without one, it is silent.
 	Logger *zap.Logger
@@ -94,6 +98,8 @@ func (c Config) validate() (*pack.Keys, error) {
 		return nil, fault.Final(fault.Invalid, "Config.OnLedgerError is %q: use %q or %q", c.OnLedgerError, Fail, Warn)
 	case c.CacheBytes < 0 || c.StorageThreshold < 0:
 		return nil, fault.Final(fault.Invalid, "Config.CacheBytes or Config.StorageThreshold is negative: leave it 0 for the default")
+	case !record.Budget(c.Budget).Valid():
+		return nil, fault.Final(fault.Invalid, "Config.Budget has a limit that is negative or not a number: leave it 0 for none")
 	case c.Keys == nil:
 		return nil, nil
 	}

@@ -32,6 +32,7 @@ import (
 	"github.com/stepledger/stepledger/internal/fault"
 	"github.com/stepledger/stepledger/internal/pg"
 	"github.com/stepledger/stepledger/internal/rebuild"
+	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/seam"
 	"github.com/stepledger/stepledger/internal/wire"
 )
@@ -95,6 +96,7 @@ func (c Config) worker() (*attempt.Worker, error) {
 		Keys:      keys,
 		Warn:      c.OnLedgerError == Warn,
 		Threshold: cmp.Or(c.StorageThreshold, defaultStorageThreshold),
+		Budget:    record.Budget(c.Budget),
 		OnUnknown: notifier(c.OnUnknownEffect),
 	}, err
 }

@@ -5,146 +5,209 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/google/uuid"
 
-	"github.com/stepledger/stepledger/internal/fault"
 	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/seam"
 	"github.com/stepledger/stepledger/internal/wire"
 )
 
-// slot is the place of an answer within a scope.
-type slot struct {
-	name       string
-	request    wire.Hash
-	occurrence int
+// Call is a call to be journaled.
+type Call struct {
+	Name    string
+	Request []byte
+
+	// Stored marks a call of an agent loop, and returns what is to be stored of its
+	// request. That is stored as a recipe, and the call's error is not stored at all.
+	Stored func() []byte
+	// Model is what reports show until the call has its usage.
+	Model string
+	// Tool marks a call that no provider bills: no budget stops it, and it is never possibly billed.
+	// Replaying it replays the calls whose names are its own, a slash and more.
+	Tool bool
+	// Admit is asked before the call is made, and not before it is replayed.
+	Admit func() error
 }
 
-func slotOf(c record.Call) slot { return slot{c.Name, c.RequestHash, c.Occurrence} }
+// Ask makes a call, and returns its answer.
+type Ask = func(context.Context) ([]byte, error)
 
-// journalInUse tracks the calls of one attempt.
-type journalInUse struct {
-	mu    sync.Mutex
-	taken map[slot]bool
-	given []record.Call // the answers that the node has seen, in order
-}
-
-// take finds a request's first free occurrence. A call that leaves no answer frees
-// its own, so that a request which only succeeded when tried again still replays.
-func (j *journalInUse) take(name string, request wire.Hash) int {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.taken == nil {
-		j.taken = map[slot]bool{}
-	}
-	s := slot{name, request, 0}
-	for j.taken[s] {
-		s.occurrence++
-	}
-	j.taken[s] = true
-	return s.occurrence
-}
-
-func (j *journalInUse) give(c record.Call) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.taken[slotOf(c)] = c.Keep; c.Answer != nil {
-		c.Request, c.Answer = nil, nil
-		j.given = append(j.given, c)
-	}
-}
-
-// making is a call in flight, to which ReportUsage and Reject can speak.
+// making is a call in flight, to which ReportUsage, PossiblyBilled and Reject can speak.
 type making struct {
-	mu        sync.Mutex
-	usage     *record.Usage
-	rejection string
+	name string
+
+	mu             sync.Mutex
+	usage          *record.Usage
+	rejection      string
+	possiblyBilled bool
 }
 
 type makingKey struct{}
 
 // Journal returns the recorded answer to a request, or calls ask and records its answer first.
-func (a *Attempt) Journal(ctx context.Context, name string, request []byte, ask func(context.Context) ([]byte, error)) (answer []byte, err error) {
-	if err := a.Failure(); err != nil {
-		return nil, err
-	}
-	ctx, end := a.Span(ctx, "journal", name)
-	defer func() { end(err) }()
-	call := record.Call{ID: uuid.Must(uuid.NewV7()), Scope: a.Scope(), Name: name, RequestHash: wire.Sum(request), Request: request}
-	if a.HashOnly() {
-		call.Request = nil
-	}
-	call.Occurrence = a.journal.take(name, call.RequestHash)
-	defer func() { a.journal.give(call) }()
-
-	kept, holder, err := a.openCall(ctx, &call)
-	recorded := err == nil
-	if !recorded && !a.Tolerates(err) {
-		return nil, a.Fail(err)
-	}
-	if kept == nil {
-		if err := a.Pass(ctx, seam.BeforeCall, name, request); err != nil {
-			return nil, err
-		}
-		m := new(making)
-		answer, askErr := ask(context.WithValue(ctx, makingKey{}, m))
-		if err := a.Pass(ctx, seam.AfterCall, name, request); err != nil {
-			return nil, err
-		}
-		m.mu.Lock()
-		call.Usage, call.Rejection = m.usage, m.rejection
-		m.mu.Unlock()
-		if askErr != nil {
-			call.Error = cmp.Or(askErr.Error(), "failed")
-		} else {
-			call.Answer, call.Keep = append([]byte{}, answer...), call.Rejection == ""
-		}
-		if recorded {
-			kept, err = a.closeCall(ctx, holder, call)
-		}
-		if recorded && err != nil && !a.Tolerates(err) {
-			return nil, a.Fail(err)
-		}
-		if kept == nil {
-			return answer, cmp.Or(askErr, a.Pass(ctx, seam.AfterAnswer, name, request))
-		}
-	}
-	call = *kept
-	return kept.Answer, nil
+func (a *Attempt) Journal(ctx context.Context, name string, request []byte, ask Ask) ([]byte, error) {
+	e, err := a.Call(ctx, Call{Name: name, Request: request}, ask)
+	return e.Answer, err
 }
 
-// openCall finds the kept answer to a call, or records the intent to make it.
-func (a *Attempt) openCall(ctx context.Context, call *record.Call) (kept *record.Call, holder record.Holder, err error) {
-	ctx, cancel := a.Patience(ctx)
+// Call is Journal, with all that an agent loop needs.
+func (a *Attempt) Call(ctx context.Context, c Call, ask Ask) (_ Answer, err error) {
+	if err := a.Failure(); err != nil {
+		return Answer{}, err
+	}
+	ctx, end := a.Span(ctx, "journal", c.Name)
+	defer func() { end(err) }()
+	j := &journaling{Attempt: a, spec: c, call: record.Call{
+		ID: uuid.Must(uuid.NewV7()), Scope: a.Scope(), Name: c.Name, RequestHash: wire.Sum(c.Request),
+		Tool: c.Tool, PossiblyBilled: !c.Tool, Model: c.Model, Run: a.Run, Seq: a.Seq,
+	}}
+	j.call.Occurrence = a.journal.take(c.Name, j.call.RequestHash)
+	defer func() { a.journal.give(j.answer(), c) }()
+
+	if err := j.open(ctx); err != nil {
+		return Answer{}, err
+	}
+	if !j.replayed {
+		if err := j.make(ctx, ask); err != nil {
+			return Answer{}, err
+		}
+	}
+	j.remember()
+	return j.answer(), nil
+}
+
+// journaling is one use of Call.
+type journaling struct {
+	*Attempt
+	spec    Call
+	call    record.Call
+	holder  record.Holder
+	earlier []record.Call
+	request []byte // as stored, if as a recipe
+
+	replayed, stored bool
+}
+
+func (j *journaling) answer() Answer {
+	return Answer{Call: j.call, Replayed: j.replayed, stored: j.stored}
+}
+
+// judge fails the attempt for an error of the store, unless the call may go on unrecorded.
+func (j *journaling) judge(err error) error {
+	if err == nil || j.Tolerates(err) {
+		return nil
+	}
+	return j.Fail(err)
+}
+
+// open finds the kept answer, or records the intent to make the call.
+func (j *journaling) open(ctx context.Context) error {
+	ctx, cancel := j.Patience(ctx)
 	defer cancel()
-	_, earlier, err := a.Recall(ctx)
-	if err != nil {
-		return nil, holder, err
-	}
-	i := slices.IndexFunc(earlier, func(c record.Call) bool { return c.Keep && slotOf(c) == slotOf(*call) })
+	_, earlier, err := j.Recall(ctx)
+	j.earlier = earlier
+	i := slices.IndexFunc(earlier, func(c record.Call) bool {
+		return c.Keep && slotOf(c) == slotOf(j.call) && !j.journal.withdrawn(c.ID)
+	})
 	if i >= 0 {
-		kept = &earlier[i]
-	} else {
-		if holder, err = a.Hold(ctx); err != nil {
-			return nil, holder, err
-		}
-		call.Why = a.whyAgain(ctx, *call, earlier)
-		var verdict record.Verdict
-		if kept, verdict, err = a.Worker.Store.OpenCall(ctx, holder, *call); kept == nil || verdict != "" {
-			return nil, holder, cmp.Or(err, a.Obey(verdict, nil))
+		return j.replay(ctx, earlier[i], true)
+	}
+	if err == nil {
+		j.holder, err = j.Hold(ctx)
+	}
+	if err := j.judge(err); err != nil {
+		return err
+	}
+	if j.spec.Admit != nil {
+		if err := j.spec.Admit(); err != nil {
+			return err
 		}
 	}
-	if err := a.Reuse(ctx, record.Reuse{Subject: kept.ID}, i >= 0); err != nil && !a.Tolerates(err) {
-		return nil, holder, err
+	if !j.spec.Tool {
+		if err := j.checkBudget(ctx, j.spec.Name, j.holder, err); err != nil {
+			return err
+		}
 	}
-	a.Count(MetricAnswersReused, 1)
-	return kept, holder, nil
+	if err != nil {
+		return nil
+	}
+
+	j.prepareRequest(ctx)
+	kept, verdict, err := j.Worker.Store.OpenCall(ctx, j.holder, j.call)
+	if err := cmp.Or(j.judge(err), j.Obey(verdict, nil)); err != nil {
+		return err
+	}
+	if j.stored = err == nil; kept != nil {
+		return j.replay(ctx, *kept, false)
+	}
+	return nil
+}
+
+// replay takes another call's answer for this one's.
+func (j *journaling) replay(ctx context.Context, kept record.Call, fromMemory bool) error {
+	j.Count(MetricAnswersReused, 1)
+	if j.spec.Tool {
+		for _, inner := range j.earlier {
+			if inner.Keep && inner.Usage != nil && strings.HasPrefix(inner.Name, kept.Name+"/") {
+				j.journal.give(Answer{Call: inner, Replayed: true, stored: true}, j.spec)
+				if err := j.judge(j.Reuse(ctx, record.Reuse{Subject: inner.ID}, true)); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	kept.Tool = j.spec.Tool
+	j.call, j.request, j.replayed, j.stored = kept, nil, true, true
+	return j.judge(j.Reuse(ctx, record.Reuse{Subject: kept.ID}, fromMemory))
+}
+
+// make asks, and books the call whatever comes of it. A superseded attempt
+// still gets its answer, and stops at whatever it does next.
+func (j *journaling) make(ctx context.Context, ask Ask) error {
+	name, request := j.spec.Name, j.spec.Request
+	if err := j.Pass(ctx, seam.BeforeCall, name, request); err != nil {
+		return err
+	}
+	m := &making{name: name}
+	answer, askErr := ask(context.WithValue(ctx, makingKey{}, m))
+	if err := j.Pass(ctx, seam.AfterCall, name, request); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	j.call.Usage, j.call.Rejection, j.call.PossiblyBilled = m.usage, m.rejection, m.possiblyBilled
+	m.mu.Unlock()
+	switch {
+	case askErr == nil:
+		j.call.Answer, j.call.Keep = append([]byte{}, answer...), j.call.Rejection == ""
+	case j.spec.Stored != nil: // A transport's error can quote a URL, and a tool's is not yet redacted.
+		j.call.Error = "failed"
+	default:
+		j.call.Error = cmp.Or(askErr.Error(), "failed")
+	}
+	if j.stored {
+		first, err := j.closeCall(ctx, j.holder, j.call)
+		j.stored = err == nil
+		if err := j.judge(err); err != nil {
+			return err
+		}
+		if first != nil {
+			j.journal.give(Answer{Call: record.Call{ID: j.call.ID, Name: name, Usage: j.call.Usage}}, j.spec)
+			late, cancel := Late(ctx)
+			defer cancel()
+			_ = j.replay(late, *first, true) // A failure here is the attempt's, and stops its next call.
+			return nil
+		}
+	}
+	if askErr != nil {
+		return askErr
+	}
+	return j.Pass(ctx, seam.AfterAnswer, name, request)
 }
 
 // closeCall books a call. If another's answer was kept first, it returns that.
-// A superseded attempt still gets its answer, and stops at whatever it does next.
 func (a *Attempt) closeCall(ctx context.Context, holder record.Holder, call record.Call) (*record.Call, error) {
 	late, cancel := Late(ctx)
 	defer cancel()
@@ -157,28 +220,8 @@ func (a *Attempt) closeCall(ctx context.Context, holder record.Holder, call reco
 		a.Count(MetricSpend, int64(math.Round(*call.Usage.USD*1e6)))
 	}
 	first, verdict, err := a.Worker.Store.CloseCall(late, holder, call)
-	if a.Obey(verdict, nil) == nil && first != nil {
-		err = a.Reuse(late, record.Reuse{Subject: first.ID}, true)
-	}
+	_ = a.Obey(verdict, nil)
 	return first, err
-}
-
-// whyAgain says why a call is made although an earlier attempt had an answer under its name.
-func (a *Attempt) whyAgain(ctx context.Context, call record.Call, earlier []record.Call) string {
-	if i := slices.IndexFunc(earlier, func(c record.Call) bool { return slotOf(c) == slotOf(call) }); i >= 0 {
-		return "the earlier answer was rejected: " + earlier[i].Rejection
-	}
-	a.journal.mu.Lock()
-	i := slices.IndexFunc(earlier, func(c record.Call) bool { return c.Keep && c.Name == call.Name && !a.journal.taken[slotOf(c)] })
-	a.journal.mu.Unlock()
-	if i < 0 {
-		return ""
-	}
-	before, err := a.Worker.Store.Contents(ctx, earlier[i].Run, []wire.Hash{earlier[i].RequestHash})
-	if err != nil || before[0].Err != nil {
-		return "the request changed"
-	}
-	return "the request changed: " + describe(before[0].Value, call.Request)
 }
 
 // ReportUsage books usage to the call that ctx belongs to or, outside one, as a call of its own.
@@ -198,40 +241,11 @@ func (a *Attempt) ReportUsage(ctx context.Context, usage record.Usage) {
 	}
 }
 
-// Reject withdraws the answer being made under ctx or else the last one given under name, or under any if it is empty.
-func (a *Attempt) Reject(ctx context.Context, name, reason string) error {
-	reason = cmp.Or(reason, "no reason was given")
+// PossiblyBilled says of the call that ctx belongs to that it may cost more than it has reported.
+func PossiblyBilled(ctx context.Context) {
 	if m, ok := ctx.Value(makingKey{}).(*making); ok {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.rejection = reason
-		return nil
+		m.possiblyBilled = true
 	}
-	call, err := a.journal.withdraw(name)
-	if err != nil || !call.Keep {
-		return err
-	}
-	holder, err := a.Hold(ctx)
-	var verdict record.Verdict
-	if err == nil {
-		verdict, err = a.Worker.Store.RejectCall(ctx, holder, call.ID, reason)
-	}
-	if a.Tolerates(err) {
-		return nil
-	}
-	return a.Obey(verdict, err)
-}
-
-func (j *journalInUse) withdraw(name string) (record.Call, error) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for i, c := range slices.Backward(j.given) {
-		if name == "" || c.Name == name {
-			if c.Keep {
-				j.given[i].Keep, j.taken[slotOf(c)] = false, false
-			}
-			return c, nil
-		}
-	}
-	return record.Call{}, fault.Final(fault.Invalid, "this attempt has no answer named %q to reject: call Reject after Journal, with the same name", name)
 }

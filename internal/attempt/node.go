@@ -159,6 +159,7 @@ func (a *Attempt) beginEarly(ctx context.Context) {
 
 // Finish records how the attempt ended, and returns the error with which it is to fail, if any.
 func (a *Attempt) Finish(ctx context.Context, output []byte, err error) (wire.Ack, error) {
+	err = a.blame(err)
 	if failure := a.Failure(); failure != nil && !errors.Is(err, failure) {
 		err = failure
 	}

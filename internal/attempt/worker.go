@@ -37,6 +37,7 @@ type Worker struct {
 	Warn bool
 	// Threshold is the storage driver's, above which a hash-only output is refused.
 	Threshold int
+	Budget    record.Budget
 	Hook      seam.Hook
 	OnUnknown func(context.Context, *Attempt, record.Effect)
 }

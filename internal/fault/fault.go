@@ -26,6 +26,9 @@ const (
 	EffectUnknown  Code = "EffectUnknown"
 	RequestChanged Code = "RequestChanged"
 	Panic          Code = "Panic"
+	BudgetExceeded Code = "BudgetExceeded"
+	AgentLimit     Code = "AgentLimit"
+	Unjournalable  Code = "Unjournalable"
 )
 
 func (c Code) Error() string { return "stepledger: " + string(c) }

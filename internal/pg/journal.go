@@ -13,16 +13,20 @@ import (
 type callArg struct {
 	holderArg
 	*record.Usage
-	ID         uuid.UUID `json:"id"`
-	Scope      uuid.UUID `json:"scope"`
-	Name       string    `json:"name"`
-	Occurrence int       `json:"occurrence"`
-	Kept       bool      `json:"kept,omitempty"`
-	Request    bytea     `json:"request"`
-	Answer     bytea     `json:"answer,omitempty"`
-	Why        bytea     `json:"why,omitempty"`
-	Error      bytea     `json:"error,omitempty"`
-	Rejection  bytea     `json:"rejection,omitempty"`
+	ID             uuid.UUID `json:"id"`
+	Scope          uuid.UUID `json:"scope"`
+	Name           string    `json:"name"`
+	Occurrence     int       `json:"occurrence"`
+	Kept           bool      `json:"kept,omitempty"`
+	Tool           bool      `json:"tool"`
+	PossiblyBilled bool      `json:"possibly_billed"`
+	Model          string    `json:"model,omitempty"`
+	Request        bytea     `json:"request"`
+	Recipe         bytea     `json:"recipe,omitempty"`
+	Answer         bytea     `json:"answer,omitempty"`
+	Why            bytea     `json:"why,omitempty"`
+	Error          bytea     `json:"error,omitempty"`
+	Rejection      bytea     `json:"rejection,omitempty"`
 }
 
 // Recall implements record.Store.
@@ -31,25 +35,34 @@ func (db *DB) Recall(ctx context.Context, scope uuid.UUID) ([]record.Effect, []r
 	if err != nil {
 		return nil, nil, err
 	}
-	calls, err := db.calls(ctx, `j.scope = $1 AND (j.kept OR j.rejection IS NOT NULL)`, scope)
+	calls, err := db.calls(ctx, `j.scope = $1 AND (j.kept OR j.rejection IS NOT NULL OR j.input_tokens IS NOT NULL)`, scope)
 	return effects, calls, err
 }
 
-// calls lists calls, with the answers that are kept.
+// calls lists calls, with their usage and the answers that are kept or rejected.
 func (db *DB) calls(ctx context.Context, where string, id uuid.UUID) ([]record.Call, error) {
 	type withAnswer struct {
 		record.Call
 		answer stored
 	}
 	rows, err := list(ctx, db, func(row pgx.CollectableRow) (c withAnswer, err error) {
-		var request, rejection []byte
+		var request, recipe, rejection []byte
+		var billed bool
+		var u record.Usage
 		err = row.Scan(&c.ID, &c.Scope, &c.Name, &request, &c.Occurrence, &c.Keep, &rejection, &c.Run.Namespace, &c.Run.WorkflowID, &c.Run.RunID,
+			&c.Seq, &recipe, &c.Tool, &billed, &u.Model, &u.InputTokens, &u.CacheReadTokens, &u.CacheWriteTokens, &u.OutputTokens, &u.ReasoningTokens, &u.USD,
 			&c.answer.hash, &c.answer.size, &c.answer.body, &c.answer.manifest)
+		if c.RecipeHash, c.Model = db.keys.Reveal(recipe), u.Model; billed {
+			c.Usage = &u
+		}
 		c.RequestHash, c.Rejection = db.keys.Reveal(request), db.unpackText(rejection)
 		return c, err
 	}, `SELECT j.id, j.scope, j.name, j.request, j.occurrence, j.kept IS TRUE, j.rejection, r.namespace, r.workflow_id, r.run_id,
+			j.seq, j.recipe, j.tool, j.input_tokens IS NOT NULL, coalesce(j.model, ''), coalesce(j.input_tokens, 0), coalesce(j.cache_read_tokens, 0),
+			coalesce(j.cache_write_tokens, 0), coalesce(j.output_tokens, 0), coalesce(j.reasoning_tokens, 0), j.usd::float8,
 			j.answer, c.size, c.body, c.manifest
-		FROM {s}.journal j JOIN {s}.run r ON r.id = j.run LEFT JOIN {s}.content c ON j.kept AND c.run = j.run AND c.hash = j.answer
+		FROM {s}.journal j JOIN {s}.run r ON r.id = j.run
+		LEFT JOIN {s}.content c ON (j.kept OR j.rejection IS NOT NULL) AND c.run = j.run AND c.hash = j.answer
 		WHERE `+where+` ORDER BY j.started_at`, id.String())
 	if err != nil {
 		return nil, err
@@ -87,13 +100,14 @@ func (db *DB) noteCall(ctx context.Context, by record.Holder, c record.Call, clo
 	answer, content := valueOf(c.Answer), value{c.RequestHash, c.Request}
 	if closing {
 		content = answer
+	} else if c.Recipe != nil {
+		content = value{c.RecipeHash, c.Recipe}
 	}
 	if c.Usage != nil {
-		c.Usage = new(*c.Usage)
-		c.Usage.Model = storable(c.Usage.Model)
+		c.Model = c.Usage.Model
 	}
-	arg, err := jsonArg(callArg{holderOf(by), c.Usage, c.ID, c.Scope, c.Name, c.Occurrence, c.Keep,
-		db.hide(c.RequestHash), db.hide(answer.hash), db.packText(c.Why), db.packText(c.Error), db.packText(c.Rejection)})
+	arg, err := jsonArg(callArg{holderOf(by), c.Usage, c.ID, c.Scope, c.Name, c.Occurrence, c.Keep, c.Tool, c.PossiblyBilled, storable(c.Model),
+		db.hide(c.RequestHash), db.hide(c.RecipeHash), db.hide(answer.hash), db.packText(c.Why), db.packText(c.Error), db.packText(c.Rejection)})
 	if err != nil {
 		return nil, "", err
 	}

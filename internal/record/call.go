@@ -14,6 +14,14 @@ type Call struct {
 	RequestHash wire.Hash
 	Occurrence  int
 	Request     []byte // nil if it is not to be stored, and when read back
+	// Recipe is stored in place of Request, under RecipeHash: see package delta. It too is nil when read back.
+	Recipe     []byte
+	RecipeHash wire.Hash
+	// Tool marks a call that no provider bills. Model names the one asked, until there is Usage.
+	Tool  bool
+	Model string
+	// PossiblyBilled says that the call may have cost more than Usage says, as an intent may.
+	PossiblyBilled bool
 	// Why says what made the call necessary, if an earlier attempt had an answer under its name.
 	Why string
 
@@ -24,8 +32,9 @@ type Call struct {
 	Rejection string
 	Usage     *Usage // nil if none was reported
 
-	// Run made the call. It is set when read back.
+	// Run and Seq made the call. They are set when read back.
 	Run Run
+	Seq int64
 }
 
 // Usage is what a call was billed.
@@ -37,6 +46,11 @@ type Usage struct {
 	OutputTokens     int64    `json:"output_tokens"`
 	ReasoningTokens  int64    `json:"reasoning_tokens"`
 	USD              *float64 `json:"usd"`
+}
+
+// Tokens counts all that were billed.
+func (u Usage) Tokens() int64 {
+	return u.InputTokens + u.CacheReadTokens + u.CacheWriteTokens + u.OutputTokens
 }
 
 // Add books more on top of u, which may be nil. An unknown cost makes the sum's unknown.

@@ -24,7 +24,8 @@ type Store interface {
 	// Checkpoint reads a channel's latest checkpoint. Its Position is 0 if there is none.
 	Checkpoint(ctx context.Context, run Run, channel string) (Checkpoint, error)
 
-	// Recall lists a scope's DONE effects, and its answers, kept or rejected, oldest first.
+	// Recall lists a scope's DONE effects, and its calls that were kept, rejected or billed, oldest first.
+	// A call comes with its Usage and, unless it was only billed, its Answer.
 	Recall(ctx context.Context, scope uuid.UUID) ([]Effect, []Call, error)
 
 	// FindEffect finds the effect with want's key or, failing that, one in its
@@ -42,4 +43,6 @@ type Store interface {
 	CloseCall(ctx context.Context, by Holder, call Call) (first *Call, _ Verdict, _ error)
 	// RejectCall stops an answer from being replayed, unless there is a verdict.
 	RejectCall(ctx context.Context, by Holder, id uuid.UUID, reason string) (Verdict, error)
+	// Spent sums the usage of the holder's run, with the others of its lineage, and of its own seq.
+	Spent(ctx context.Context, by Holder) (run, node Spent, _ error)
 }

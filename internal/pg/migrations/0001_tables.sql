@@ -160,7 +160,7 @@ CREATE INDEX effect_scope ON {s}.effect (scope) WHERE scope IS NOT NULL;
 CREATE INDEX effect_run ON {s}.effect (run);
 CREATE INDEX effect_open ON {s}.effect (started_at) WHERE status IN ('STARTED', 'UNKNOWN');
 
--- One row for each call made. A row with no finished_at is an intent: possibly billed.
+-- One row for each call made. A row with no finished_at is an intent.
 CREATE TABLE {s}.journal (
     id                 uuid PRIMARY KEY,
     scope              uuid NOT NULL,
@@ -177,11 +177,14 @@ CREATE TABLE {s}.journal (
     attempt            int NOT NULL,
     occurrence         int NOT NULL,
     kept               boolean CHECK (kept), -- true for the answer that retries get, else null
+    tool               boolean NOT NULL, -- an agent's tool call, which no provider bills
+    possibly_billed    boolean NOT NULL, -- beyond its usage: an intent, or a response that broke off
     usd                numeric, -- null if unknown
     node               text NOT NULL,
     name               text NOT NULL,
     model              text,
-    request            bytea NOT NULL, -- in content
+    request            bytea NOT NULL, -- in content, unless there is a recipe
+    recipe             bytea,          -- in content: the request, as a delta on other calls
     answer             bytea,          -- in content
     why                bytea,          -- packed
     error              bytea,          -- packed

@@ -28,7 +28,7 @@ BEGIN
     END IF;
     INSERT INTO {s}.journal AS old VALUES (c.*)
     ON CONFLICT (id) DO UPDATE SET finished_at = c.finished_at, kept = c.kept, answer = c.answer, error = c.error,
-        rejection = c.rejection, model = c.model, usd = c.usd, input_tokens = c.input_tokens, output_tokens = c.output_tokens,
+        rejection = c.rejection, possibly_billed = c.possibly_billed, model = c.model, usd = c.usd, input_tokens = c.input_tokens, output_tokens = c.output_tokens,
         cache_read_tokens = c.cache_read_tokens, cache_write_tokens = c.cache_write_tokens, reasoning_tokens = c.reasoning_tokens
     WHERE old.finished_at IS NULL;
 END $$;

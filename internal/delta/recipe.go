@@ -1,0 +1,39 @@
+package delta
+
+import (
+	"errors"
+
+	"github.com/google/uuid"
+)
+
+// recipeFormat is a stored recipe's first byte.
+const recipeFormat = 1
+
+// Recipe is a request, written in terms of other journaled calls.
+type Recipe struct {
+	Base  uuid.UUID   // the call whose request is the base, or zero
+	Hints []uuid.UUID // the calls, 254 at most, whose answers are the hints when joined
+	Delta []byte
+}
+
+// Bytes returns the recipe as it is stored.
+func (r Recipe) Bytes() []byte {
+	b := append([]byte{recipeFormat, byte(1 + len(r.Hints))}, r.Base[:]...)
+	for _, id := range r.Hints {
+		b = append(b, id[:]...)
+	}
+	return append(b, r.Delta...)
+}
+
+// ParseRecipe undoes Recipe.Bytes.
+func ParseRecipe(b []byte) (Recipe, error) {
+	const size = len(uuid.UUID{})
+	if len(b) < 2 || b[0] != recipeFormat || b[1] == 0 || len(b) < 2+int(b[1])*size {
+		return Recipe{}, errors.New("not a recipe")
+	}
+	ids := make([]uuid.UUID, b[1])
+	for i := range ids {
+		ids[i] = uuid.UUID(b[2+i*size:])
+	}
+	return Recipe{ids[0], ids[1:], b[2+len(ids)*size:]}, nil
+}

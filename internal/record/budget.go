@@ -1,0 +1,45 @@
+package record
+
+import "fmt"
+
+// Budget limits what calls are billed. Zero is no limit.
+type Budget struct {
+	RunUSD     float64
+	RunTokens  int64
+	NodeUSD    float64
+	NodeTokens int64
+}
+
+// Valid is false for a limit that is negative or not a number, which would limit nothing.
+func (b Budget) Valid() bool {
+	return b.RunUSD >= 0 && b.NodeUSD >= 0 && b.RunTokens >= 0 && b.NodeTokens >= 0
+}
+
+// Spent is what some calls were billed.
+type Spent struct {
+	Tokens   int64
+	USD      float64
+	Unpriced bool   // USD leaves out a call that had no price
+	Model    string // of one such call
+}
+
+// Refusal says why the budget allows no further call. It is empty if it does.
+func (b Budget) Refusal(run, node Spent) string {
+	if why := refusal("run", run, b.RunUSD, b.RunTokens); why != "" {
+		return why
+	}
+	return refusal("node", node, b.NodeUSD, b.NodeTokens)
+}
+
+func refusal(whose string, spent Spent, usd float64, tokens int64) string {
+	switch {
+	case tokens > 0 && spent.Tokens >= tokens:
+		return fmt.Sprintf("the %s has used %d tokens of its budget of %d: raise the budget", whose, spent.Tokens, tokens)
+	case usd > 0 && spent.USD >= usd:
+		return fmt.Sprintf("the %s has spent $%.4f of its budget of $%g: raise the budget", whose, spent.USD, usd)
+	case usd > 0 && spent.Unpriced:
+		return fmt.Sprintf("the %s has a budget of $%g, and its call to model %q has no known cost: "+
+			"give the model a price (llm.WithPrice, or Usage.USD), or budget in tokens", whose, usd, spent.Model)
+	}
+	return ""
+}
