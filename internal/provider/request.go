@@ -82,6 +82,8 @@ type Request struct {
 
 	// Unmetered reports a stream that will not say what it used unless asked.
 	Unmetered bool
+
+	path Endpoint
 }
 
 // credentials are the places in a body where the APIs and common gateways take
@@ -109,7 +111,7 @@ func ParseRequest(e Endpoint, body []byte) (Request, error) {
 		return Request{}, errors.New("its body is not a JSON object")
 	}
 	top := gjson.ParseBytes(body).Map()
-	r := Request{Endpoint: e, Body: body}
+	r := Request{Endpoint: e, Body: body, path: e}
 	r.Stream = e.Stream || top["stream"].Bool()
 	if r.Model == "" {
 		r.Model = top["model"].String()
@@ -143,3 +145,6 @@ func (r Request) Metered() []byte {
 	open := slices.Index(r.Body, '{') + 1
 	return slices.Concat(r.Body[:open], []byte(`"stream_options":{"include_usage":true},`), r.Body[open:])
 }
+
+// WithBody returns the same call with another body.
+func (r Request) WithBody(body []byte) (Request, error) { return ParseRequest(r.path, body) }

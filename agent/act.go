@@ -1,0 +1,109 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/wire"
+)
+
+// Act wraps a tool that changes something, as an effect of [stepledger.Once].
+// A retry that calls it with the same arguments gets the recorded result, even
+// if a changed prompt has made the model answer afresh. If the model asks for the
+// same thing twice in one conversation it is done twice, unless e has a Key.
+//
+// The model is shown an error only if it is marked with [stepledger.NotDone].
+// After any other the outcome is unknown, and the agent stops.
+//
+// In and Out must survive encoding as JSON. The tool must be called with a
+// context from [Run].
+func Act[In, Out any](name string, e stepledger.Effect[In, Out]) func(context.Context, In) (Out, error) {
+	return wrap[In, Out](name, func(ctx context.Context, c *toolCall, in In) (json.RawMessage, error) {
+		a := acting[In, Out]{toolCall: c, in: in}
+		effectName := c.name
+		if e.Key != nil { // A business key counts within a name, so the name must be the same everywhere.
+			effectName = name
+		} else if len(effectName) > wire.MaxName { // Agents that are nested deeply have long names.
+			effectName = fmt.Sprintf("%.40s…%s", name, wire.Sum([]byte(effectName)))
+		}
+		out, err := stepledger.Once(ctx, effectName, json.RawMessage(c.scope.Redact(c.args)), a.effect(e))
+		switch {
+		case err == nil:
+			return c.encode(out)
+		case errors.Is(err, stepledger.ErrNotDone) && a.failure != nil && !fatal(err):
+			return nil, a.failure
+		}
+		return nil, c.session.stop(err)
+	})
+}
+
+// acting is one call of an acting tool. The tool gets its real arguments, while
+// the ledger gets only what has been redacted.
+type acting[In, Out any] struct {
+	*toolCall
+	in      In
+	failure error // as the tool returned it
+}
+
+func (a *acting[In, Out]) effect(e stepledger.Effect[In, Out]) stepledger.Effect[json.RawMessage, Out] {
+	bound := stepledger.Effect[json.RawMessage, Out]{
+		KeyRetention: e.KeyRetention, LookupLag: e.LookupLag, Timeout: e.Timeout, Repeat: e.Repeat, KeepFirst: e.KeepFirst,
+	}
+	if e.Do != nil {
+		bound.Do = func(ctx context.Context, key string, _ json.RawMessage) (Out, error) {
+			return a.redact(e.Do(ctx, key, a.in))
+		}
+	}
+	if e.DoTx != nil {
+		bound.DoTx = func(ctx context.Context, tx pgx.Tx, _ json.RawMessage) (Out, error) {
+			return a.redact(e.DoTx(ctx, tx, a.in))
+		}
+	}
+	if e.Lookup != nil {
+		bound.Lookup = func(ctx context.Context, key string, _ json.RawMessage) (Out, bool, error) {
+			out, found, err := e.Lookup(ctx, key, a.in)
+			out, err = a.redact(out, err)
+			return out, found, err
+		}
+	}
+	if e.Key != nil {
+		bound.Key = func(json.RawMessage) string { return e.Key(a.in) }
+	}
+	return bound
+}
+
+func (a *acting[In, Out]) redact(out Out, err error) (Out, error) {
+	if a.failure = err; a.scope.Redactor == nil {
+		return out, err
+	}
+	if err != nil {
+		clean := errors.New(a.scope.Redactor(err.Error()))
+		if errors.Is(err, stepledger.ErrNotDone) {
+			clean = stepledger.NotDone(clean)
+		}
+		return out, clean
+	}
+	// The effect has happened, and must be recorded as done even if its result
+	// is lost here. These two stop the agent when they fail.
+	var clean Out
+	if result, err := a.encode(out); err == nil {
+		_ = a.decode(result, &clean)
+	}
+	return clean, nil
+}
+
+// decode fills in out from a stored result.
+func (c *toolCall) decode(result json.RawMessage, out any) error {
+	d := json.NewDecoder(bytes.NewReader(result))
+	d.UseNumber()
+	if err := d.Decode(out); err != nil {
+		return c.session.stop(misuse("agent %q: the stored result of tool %q does not fit its type: %v", c.session.cfg.Name, c.tool, err))
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package agent_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/agent"
+	"github.com/stepledger/stepledger/internal/nodetest"
+)
+
+func TestModelIsShownTheSameToolErrorAgain(t *testing.T) {
+	var failures, refusals counter
+	b := newBot(t, map[string]tool{
+		"look": failures.failing("look"),
+		"act": agent.Act("act", stepledger.Effect[args, string]{Do: func(context.Context, string, args) (string, error) {
+			return "", stepledger.NotDone(fmt.Errorf("refusal\x00 %d", refusals.Add(1)))
+		}}),
+	}, calls("look a", "act a"), calls())
+	nodetest.New(t, stepledger.Config{}).Succeed(t, func(ctx context.Context, attempt int) error {
+		if err := b.run(ctx, plain); err != nil || attempt > 1 {
+			return err
+		}
+		return errCrash
+	})
+	if got := b.results(); len(b.Log()) != 2 || failures.Load()+refusals.Load() != 2 || !slices.Equal(got, []string{"Error: failure 1", "Error: refusal\x00 1"}) {
+		t.Errorf("%d calls billed; results %q", len(b.Log()), got)
+	}
+}
+
+func TestToolErrorThatEndedTheLoopIsNotReplayed(t *testing.T) {
+	var runs counter
+	flaky := agent.Read("flaky", func(context.Context, args) (string, error) {
+		if runs.Add(1) == 1 {
+			return "", fs.ErrNotExist
+		}
+		return "ok", nil
+	})
+	nodetest.New(t, stepledger.Config{}).Succeed(t, func(ctx context.Context, attempt int) error {
+		_, err := agent.Run(ctx, plain, func(ctx context.Context) (string, error) { return flaky(ctx, args{}) })
+		if attempt == 1 && !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("the error lost its identity: %v", err)
+		}
+		return err
+	})
+}
+
+func TestUnknownEffectStopsTheLoop(t *testing.T) {
+	var sends counter
+	b := newBot(t, map[string]tool{"act": agent.Act("act", stepledger.Effect[args, string]{Do: func(context.Context, string, args) (string, error) {
+		sends.Add(1)
+		return "", errors.New("the connection dropped")
+	}})}, calls("act a"), calls("act a"))
+	env := nodetest.New(t, stepledger.Config{})
+	env.Options.RetryPolicy.MaximumAttempts = 1
+	_, err := env.Run(t, func(ctx context.Context, _ int) error { return b.run(ctx, plain) })
+	if err == nil || sends.Load() != 1 || len(b.Log()) != 1 {
+		t.Errorf("%d sends, %d calls: %v", sends.Load(), len(b.Log()), err)
+	}
+}
+
+func TestBusinessKeyJoinsCallsWithOtherNamesAndAgents(t *testing.T) {
+	var sends counter
+	b := newBot(t, map[string]tool{"act": agent.Act("act", stepledger.Effect[args, string]{
+		Key: func(a args) string { return a.Key },
+		Do:  func(context.Context, string, args) (string, error) { return fmt.Sprint(sends.Add(1)), nil },
+	})}, calls("act a"), calls("act a"), calls("act b"))
+	nodetest.New(t, stepledger.Config{}).Succeed(t, func(ctx context.Context, _ int) error {
+		return errors.Join(b.run(ctx, agent.Config{Name: "one"}), b.run(ctx, agent.Config{Name: "two"}))
+	})
+	if got := b.results(); !slices.Equal(got, []string{"1", "1", "2"}) {
+		t.Errorf("results %q", got)
+	}
+}
+
+func TestRedactionCoversAllThatIsStoredAndShown(t *testing.T) {
+	var got []string
+	leak := func(_ context.Context, a args) (string, error) {
+		got = append(got, a.Key)
+		if strings.HasSuffix(a.Key, "fail") {
+			return "", stepledger.NotDone(errors.New("bad hunter2"))
+		}
+		return "it is hunter2", nil
+	}
+	act := agent.Act("act", stepledger.Effect[args, string]{Do: func(ctx context.Context, _ string, a args) (string, error) { return leak(ctx, a) }})
+	withSecret := func(inner tool) tool {
+		return func(ctx context.Context, a args) (string, error) { return inner(ctx, args{"hunter2 " + a.Key}) }
+	}
+	b := newBot(t, map[string]tool{"look": withSecret(agent.Read("look", leak)), "act": withSecret(act)},
+		calls("look ok"), calls("act ok"), calls("look fail"), calls("act fail"))
+	b.system = "The password is hunter2."
+	env := nodetest.New(t, stepledger.Config{})
+	env.Succeed(t, func(ctx context.Context, attempt int) error {
+		return b.crashing(attempt, 3).run(ctx, agent.Config{Name: "bot", Redact: strings.NewReplacer("hunter2", "***").Replace})
+	})
+	if want := []string{"it is ***", "it is ***", "Error: bad ***", "Error: bad ***"}; len(b.Log()) != 5 || !slices.Equal(b.results(), want) {
+		t.Errorf("%d calls billed; results %q", len(b.Log()), b.results())
+	}
+	if got[1] != "hunter2 ok" || b.Log()[0].System != b.system {
+		t.Errorf("the tool got %q and the model %q", got, b.Log()[0].System)
+	}
+	if stored := env.Dump(t); strings.Contains(stored, "hunter2") || !strings.Contains(stored, "The password is ***.") {
+		t.Errorf("the ledger holds:\n%s", stored)
+	}
+}
+
+func TestToolResultKeepsItsDigits(t *testing.T) {
+	big := agent.Read("big", func(context.Context, json.RawMessage) (map[string]any, error) {
+		return map[string]any{"id": int64(9007199254740993)}, nil
+	})
+	nodetest.New(t, stepledger.Config{}).Succeed(t, func(ctx context.Context, attempt int) error {
+		got, err := agent.Run(ctx, plain, func(ctx context.Context) (map[string]any, error) { return big(ctx, json.RawMessage(`{}`)) })
+		if fmt.Sprint(got["id"]) != "9007199254740993" {
+			t.Errorf("attempt %d got %v, %v", attempt, got, err)
+		}
+		if attempt == 1 {
+			return errCrash
+		}
+		return err
+	})
+}

@@ -1,0 +1,115 @@
+package llm_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/fakemodel"
+	"github.com/stepledger/stepledger/internal/nodetest"
+)
+
+// endings are the first bytes by which a caller can tell that an answer is finished.
+var endings = map[string]string{
+	fakemodel.Anthropic: "message_delta", fakemodel.Chat: `"finish_reason":"stop"`,
+	fakemodel.Responses: "response.completed", fakemodel.Gemini: "finishReason",
+}
+
+func TestStreamIsLiveAndItsEndWaitsForTheWrite(t *testing.T) {
+	env := nodetest.New(t, stepledger.Config{})
+	for _, protocol := range fakemodel.Protocols {
+		seen := make(chan struct{})
+		c := newCaller(t, protocol, true, fakemodel.Reply{Text: longText, Midway: func() { <-seen }})
+		env.Succeed(t, func(ctx context.Context, _ int) error {
+			res, err := c.open(ctx, "hi")
+			if err != nil {
+				return err
+			}
+			defer res.Body.Close()
+			lines := bufio.NewScanner(res.Body)
+			lines.Scan() // blocks for ever unless the first half gets through by itself
+			close(seen)
+			for lines.Scan() {
+				if strings.Contains(lines.Text(), endings[protocol]) {
+					if info, _ := stepledger.Info(ctx); env.Cost(t, info.WorkflowID).Calls != 1 {
+						t.Errorf("%s: the end came before the write", protocol)
+					}
+					return nil
+				}
+			}
+			return errors.Join(errors.New("no ending"), lines.Err())
+		})
+	}
+}
+
+func TestBrokenResponseIsNotJournaled(t *testing.T) {
+	eachForm(t, func(t *testing.T, env *nodetest.Env, protocol string, stream bool) {
+		for _, fault := range []fakemodel.Fault{fakemodel.Break, fakemodel.EndEarly, fakemodel.ErrorEvent} {
+			c := newCaller(t, protocol, stream, fakemodel.Reply{Text: longText, Fault: fault}, fakemodel.Reply{Text: "whole"})
+			id := env.Succeed(t, func(ctx context.Context, attempt int) error {
+				got, err := c.ask(ctx, "hi")
+				switch {
+				case attempt > 1 && !bytes.Contains(got, []byte("whole")):
+					t.Errorf("fault %d: the retry got %s, %v", fault, got, err)
+				case attempt == 1 && stream && (err == nil || bytes.Contains(got, []byte(endings[protocol]))):
+					t.Errorf("fault %d: the stream looked finished: %s, %v", fault, got, err)
+				case attempt == 1 && stream && fault == fakemodel.ErrorEvent && !bytes.Contains(got, []byte("Overloaded")):
+					t.Errorf("the provider's error was lost: %s", got)
+				}
+				return failFirst(attempt, err)
+			})
+			// These streams state the prompt's tokens before they break off.
+			var booked int64 = 100
+			if stream && (protocol == fakemodel.Anthropic || protocol == fakemodel.Gemini || protocol == fakemodel.Chat && fault == fakemodel.EndEarly) {
+				booked = 200
+			}
+			if cost := env.Cost(t, id); cost.InputTokens != booked || cost.Wasted.InputTokens != booked-100 || cost.PossiblyBilledCalls != 1 {
+				t.Errorf("fault %d: cost %+v", fault, cost)
+			}
+		}
+	})
+}
+
+func TestClosingAStreamEarlyBooksItsUsage(t *testing.T) {
+	closed := make(chan struct{})
+	c := newCaller(t, fakemodel.Anthropic, true, fakemodel.Reply{Text: longText, Midway: func() { <-closed }})
+	env := nodetest.New(t, stepledger.Config{})
+	id := env.Succeed(t, func(ctx context.Context, _ int) error {
+		defer close(closed)
+		res, err := c.open(ctx, "hi")
+		if err != nil {
+			return err
+		}
+		_, err = io.ReadFull(res.Body, make([]byte, 1))
+		return errors.Join(err, res.Body.Close())
+	})
+	if cost := env.Cost(t, id); cost.InputTokens != 100 || cost.PossiblyBilledCalls != 1 {
+		t.Errorf("cost %+v", cost)
+	}
+}
+
+func TestChatStreamIsMeteredWithoutTheCallerSeeingIt(t *testing.T) {
+	env := nodetest.New(t, stepledger.Config{})
+	for name, replies := range map[string][]fakemodel.Reply{
+		"metered": {{Text: "ok"}},
+		"refused": {{Status: 400}, {Text: "ok"}},
+	} {
+		c := newCaller(t, fakemodel.Chat, true, replies...)
+		var got [2][]byte
+		id := env.Succeed(t, func(ctx context.Context, attempt int) (err error) {
+			got[attempt-1], err = c.post(ctx, "/chat/completions", `{"model":"gpt-5","stream":true}`)
+			return failFirst(attempt, err)
+		})
+		if !bytes.Equal(got[0], got[1]) || bytes.Contains(got[0], []byte("usage")) || !bytes.HasSuffix(got[0], []byte("[DONE]\n\n")) {
+			t.Errorf("%s: got %q", name, got)
+		}
+		if cost := env.Cost(t, id); cost.Calls != 1 || (cost.USD != nil) != (name == "metered") {
+			t.Errorf("%s: cost %+v", name, cost)
+		}
+	}
+}

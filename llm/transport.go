@@ -1,0 +1,138 @@
+// Package llm makes model calls durable, with the SDK that you already use.
+//
+// Give the SDK an HTTP client built on [Transport], and call it with a node's
+// context. Each answer is stored before the node sees its end, and a retry of
+// the node gets it back without paying again.
+package llm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/attempt"
+	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/loop"
+	"github.com/stepledger/stepledger/internal/provider"
+)
+
+// maxBody bounds a request and an answer, each of which is held in memory.
+const maxBody = 128 << 20
+
+// Option configures a [Transport].
+type Option func(*transport)
+
+// WithPrice prices a model, in place of the built-in table. The name is matched
+// against the model that answered and the one that was asked for, with and
+// without a gateway's prefix and a snapshot's date. It panics on a price that is
+// negative or not a number.
+func WithPrice(model string, p Price) Option {
+	if !p.valid() {
+		panic(fmt.Sprintf("llm: the price of %q has a figure that is negative or not a number, or more than one Long", model))
+	}
+	return func(t *transport) { t.prices[strings.ToLower(strings.TrimSpace(model))] = p }
+}
+
+// WithRedact passes each string of a request through redact before the request
+// is stored. The provider gets the request unchanged, and answers are stored as
+// they came. The function must be safe for concurrent use.
+func WithRedact(redact func(string) string) Option {
+	return func(t *transport) { t.redact = redact }
+}
+
+// Transport journals the model calls that pass through it, and sends them on
+// through base, or through [http.DefaultTransport] if base is nil.
+//
+// It knows Anthropic Messages, OpenAI Chat Completions and Responses, and Gemini
+// by the end of the path. Any other request passes through untouched. A model
+// call without a node's context fails with [stepledger.ErrOutsideNode].
+func Transport(base http.RoundTripper, options ...Option) http.RoundTripper {
+	t := &transport{base: base, prices: prices{}}
+	if base == nil {
+		t.base = http.DefaultTransport
+	}
+	for _, o := range options {
+		o(t)
+	}
+	return t
+}
+
+// Reject marks the last answer as unusable, so that a retry of the node asks
+// again. The call stays billed. With an agent's context it is that agent's last
+// answer; with the node's, the last of any.
+func Reject(ctx context.Context, reason string) error {
+	if s := loop.From(ctx); s != nil {
+		return stepledger.Reject(ctx, s.ModelName(), reason)
+	}
+	return stepledger.Reject(ctx, "", reason)
+}
+
+type transport struct {
+	base   http.RoundTripper
+	prices prices
+	redact func(string) string
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	endpoint, ok := provider.Recognize(req.Method, req.URL.Path)
+	if !ok {
+		return t.base.RoundTrip(req)
+	}
+	x, err := t.prepare(req, endpoint)
+	switch {
+	case errors.Is(err, errThread):
+		return declineThread(req), nil
+	case err != nil:
+		return refuse(req, err)
+	}
+	return x.run()
+}
+
+func (t *transport) prepare(req *http.Request, endpoint provider.Endpoint) (*exchange, error) {
+	ctx := req.Context()
+	body, err := readBody(req)
+	if err != nil {
+		return nil, err
+	}
+	a := attempt.From(ctx)
+	if a == nil {
+		return nil, fault.Final(fault.OutsideNode,
+			"a call to %s was not sent, as it is outside a node: give the SDK the node's own context", endpoint.Protocol)
+	}
+	call, err := provider.ParseRequest(endpoint, body)
+	if err != nil {
+		return nil, unjournalable(endpoint, err.Error()+"; send it as uncompressed JSON")
+	}
+	if call.ServerState == "thread" {
+		return nil, errThread
+	}
+	if call.ServerState != "" {
+		return nil, unjournalable(endpoint, fmt.Sprintf(
+			"its %q field relies on state that the provider keeps, which a retry cannot put back; "+
+				"send the whole conversation in each request and wait for the answer", call.ServerState))
+	}
+	scope := loop.From(ctx)
+	if call, err = scope.Arrange(ctx, call); err != nil {
+		return nil, err
+	}
+	return &exchange{transport: t, attempt: a, req: req, call: call, scope: scope}, nil
+}
+
+func readBody(req *http.Request) ([]byte, error) {
+	if req.Body == nil {
+		return nil, nil
+	}
+	defer req.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(req.Body, maxBody+1))
+	if err != nil {
+		return nil, fmt.Errorf("llm: read the request: %w", err)
+	}
+	if len(body) > maxBody {
+		return nil, unjournalable(provider.Endpoint{Protocol: "a model"}, fmt.Sprintf("its body is over %d MiB; upload large files first", maxBody>>20))
+	}
+	return body, nil
+}
