@@ -62,7 +62,7 @@ func Once[Req, Res any](ctx context.Context, name string, req Req, e Effect[Req,
 }
 
 func (e Effect[Req, Res]) bind(name string, req Req) (attempt.Effect, error) {
-	bound := attempt.Effect{Name: name, Timeout: e.Timeout, Policy: record.Policy{
+	bound := attempt.Effect{Name: name, Shape: shape.FormOf[Res](), Timeout: e.Timeout, Policy: record.Policy{
 		KeyRetention: e.KeyRetention, LookupLag: e.LookupLag, HasLookup: e.Lookup != nil, Repeat: e.Repeat, KeepFirst: e.KeepFirst,
 	}}
 	if (e.Do == nil) == (e.DoTx == nil) {
