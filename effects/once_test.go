@@ -220,9 +220,10 @@ func TestOnceObeysTheVerdictAndBoundsTheLookup(t *testing.T) {
 	to := newTarget(t, "slack channel", fake.Options{Hook: func(p fake.Point, r *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		if p == fake.BeforeWrite {
+		switch p {
+		case fake.BeforeWrite:
 			writes = append(writes, time.Now())
-		} else if p == fake.BeforeRead {
+		case fake.BeforeRead:
 			oldest = r.FormValue("oldest")
 		}
 	}})
