@@ -58,7 +58,7 @@ func (a *app) jsonFlag(cmd *cobra.Command) {
 func (a *app) runFlags(cmd *cobra.Command) func(workflowID string) (stepledger.RunRef, error) {
 	var ref stepledger.RunRef
 	cmd.Flags().StringVar(&ref.RunID, "run", "", "the run's `id` (default the workflow's latest run)")
-	cmd.Flags().BoolVar(&ref.Follow, "follow", false, "with --run: go on to the latest run of its continue-as-new chain")
+	cmd.Flags().BoolVar(&ref.Follow, "latest", false, "with --run: go on to the latest run of its continue-as-new chain")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	return func(workflowID string) (stepledger.RunRef, error) {
 		s, err := a.settings()
