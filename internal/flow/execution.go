@@ -27,7 +27,7 @@ const (
 	maxUnregistered = 12
 
 	// The SDK's own failure types, which it would have retried for ever.
-	unregisteredFailure = "ActivityNotRegisteredError"
+	unregisteredFailure = wire.UnregisteredFailure
 	tooLargeFailure     = "payloadSizeError"
 )
 
@@ -67,6 +67,8 @@ type execution struct {
 	carries, carriesInfo    int
 	launchedAfter           int // repairs of the run
 	repairs, unregisterings int
+	// givenUp says that its last failure was of a kind that is mostly followed by another try.
+	givenUp bool
 
 	value []byte
 	ack   *wire.Ack
@@ -113,6 +115,7 @@ func (r *Run) launch(ctx workflow.Context, x *execution) {
 	ctx = x.withOptions(ctx, unregisteredFailure, tooLargeFailure)
 	r.taskQueue = workflow.GetActivityOptions(ctx).TaskQueue
 	identity := x.identity
+	identity.AwaitsCancel, x.givenUp = workflow.GetActivityOptions(ctx).WaitForCancellation, false
 	env, size := r.carry(x)
 	env.Lineage, env.Node, env.Wait = r.lineage, &identity, x.wait
 	if r.infoRevision > max(r.infoSent, r.infoAcked) {
@@ -181,6 +184,7 @@ func (x *execution) accept(result converter.RawValue) {
 
 // mend reports whether it has removed the cause of a failure. If not, it may leave a clearer error in x.
 func (r *Run) mend(ctx workflow.Context, x *execution, failure *temporal.ApplicationError) bool {
+	x.givenUp = wire.RunsAgain(failure.Type())
 	switch failure.Type() {
 	case wire.MissingFailure:
 		if x.repairs++; x.repairs > maxRepairs {

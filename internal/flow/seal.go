@@ -24,8 +24,7 @@ const (
 // End seals the run, whose body returned err.
 func (r *Run) End(ctx workflow.Context, err error) {
 	r.closed = true
-	// Either ContinueAsNew has sealed, or the arguments are built, and blocking now could lose a signal.
-	if r.adopted || workflow.IsContinueAsNewError(err) {
+	if r.adopted {
 		return
 	}
 	for _, seq := range slices.Sorted(maps.Keys(r.open)) {
@@ -33,11 +32,20 @@ func (r *Run) End(ctx workflow.Context, err error) {
 		x.err = errClosed(x.Name)
 		r.settle(&x, nil, checkNone)
 	}
+	// Either ContinueAsNew has sealed, or the arguments are built, and blocking now could lose a signal.
+	if workflow.IsContinueAsNewError(err) {
+		r.witnessEnd(ctx, wire.OutcomeContinued)
+		return
+	}
 	outcome := wire.OutcomeCompleted
 	if temporal.IsCanceledError(err) && ctx.Err() != nil {
 		outcome = wire.OutcomeCancelled
 	} else if err != nil {
 		outcome = wire.OutcomeFailed
+	}
+	// Only the last of several pieces has the seal.
+	if first, _ := r.log.piece(r.log.acked, r.log.head(), maxPiece, false, true); r.log.lacking || first.Head() < r.log.head() {
+		r.witnessEnd(ctx, outcome)
 	}
 	r.seal(ctx, outcome)
 }

@@ -74,6 +74,7 @@ func (r *Run) finish(ctx workflow.Context, x *execution) {
 		return
 	}
 	r.settle(x, nil, checkNone)
+	r.witness(ctx, x)
 }
 
 func decode[Out any](x *execution) (out Out, err error) {

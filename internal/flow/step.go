@@ -60,6 +60,7 @@ func (r *Run) Step(ctx workflow.Context, nodes []Node) error {
 			}
 		}
 	})
+	r.witness(ctx, step...)
 	if len(failures) == 1 {
 		return failures[0] // Unjoined, since Temporal keeps the causes of only a single error.
 	}

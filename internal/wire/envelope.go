@@ -53,6 +53,8 @@ type Execution struct {
 	Behind int `json:"d,omitempty"`
 	Reducers
 	HashOnly bool `json:"x,omitempty"`
+	// AwaitsCancel is the option WaitForCancellation, under which a result that follows a cancel request is accepted.
+	AwaitsCancel bool `json:"a,omitempty"`
 
 	// Arg is a JSON object of the input's fan-out fields.
 	Arg []byte `json:"-"`
@@ -118,13 +120,31 @@ const (
 	MissingFailure = "stepledger.Missing"
 	// OfflineFailure asks for the state inline, since Postgres is down and on_ledger_error is warn.
 	OfflineFailure = "stepledger.Offline"
+	// UnregisteredFailure is the SDK's, from a worker that does not know the node.
+	UnregisteredFailure = "ActivityNotRegisteredError"
 )
 
-// Marker is the value of the side effect that records the initial state or an Apply.
+// RunsAgain reports whether a failure of this type leaves its seq open, unless a Marker says otherwise.
+func RunsAgain(failureType string) bool {
+	return failureType == MissingFailure || failureType == OfflineFailure || failureType == UnregisteredFailure
+}
+
+// Marker is the value of the side effect that records the initial state or an Apply,
+// a node that was abandoned for a reason that history does not show, or the log's end.
 type Marker struct {
 	// Position is the entry's place in the log, which lets reconcile prove its order.
 	Position int   `json:"p,omitempty"`
 	Entry    Entry `json:"c"`
 	// Refusal is why the update was not applied. The marker then has no entry.
 	Refusal string `json:"refusal,omitempty"`
+	// End is set instead of an entry.
+	End *End `json:"end,omitempty"`
+}
+
+// End is the workflow's last word on its log, where the seal might not get to say it.
+type End struct {
+	Seal
+	Labels map[string]string `json:"labels,omitempty"`
+	// Entries are those of nodes that the ledger has not acknowledged, by position.
+	Entries map[int]Entry `json:"c,omitempty"`
 }
