@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -63,7 +64,11 @@ func TestSampleRunsUnaidedAndIsKept(t *testing.T) {
 func TestOwnInventoryAndCredentialsAreUsed(t *testing.T) {
 	useTestServers(t)
 	path := filepath.Join(t.TempDir(), "mine.json")
-	mine := `{"account": "<!channel>", "assets": [{"id": "b", "kind": "bucket", "public": true}]}`
+	var buckets []string
+	for i := range 25 {
+		buckets = append(buckets, fmt.Sprintf(`{"id": "b%d", "kind": "bucket", "public": true}`, i))
+	}
+	mine := `{"account": "<!channel>", "assets": [` + strings.Join(buckets, ",") + `]}`
 	if err := os.WriteFile(path, []byte(mine), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +87,7 @@ func TestOwnInventoryAndCredentialsAreUsed(t *testing.T) {
 	if err := run(t.Context(), path, &out); err != nil {
 		t.Fatal(err)
 	}
-	wantOutput(t, out.String(), `billed: +2\n`, `ledger: +EXACT\n`, `Ticket: OPS-1`)
+	wantOutput(t, out.String(), `billed: +2\n`, `ledger: +EXACT\n`, `b8, b9 and 15 more`, `Ticket: OPS-1`)
 	if w := jira.Writes(); len(w) != 1 || w[0].Title != "<!channel>: risk 53/100, findings: 2" { // 85/2 + 40/4
 		t.Errorf("Jira has %+v", w)
 	}

@@ -51,7 +51,7 @@ func enrichCVE(c *Clients) *stepledger.NodeDef[cveInput, found] {
 		f := Finding{Title: cve.ID + " in " + cve.Package, Severity: cve.CVSS / 2}
 		for _, a := range in.Assets {
 			if cve.Affects(a) {
-				f.Assets = append(f.Assets, a.ID)
+				f.add(a)
 				if a.Public { // the full score only where the internet can reach it
 					f.Severity = cve.CVSS
 				}
@@ -102,8 +102,8 @@ func (e evidence) headline() string {
 func (e evidence) details() string {
 	text := e.headline() + "\n"
 	for _, f := range e.Risk.Worst {
-		where := strings.Join(f.Assets[:min(len(f.Assets), 3)], ", ")
-		if more := len(f.Assets) - 3; more > 0 {
+		where := strings.Join(f.Assets, ", ")
+		if more := f.Count - len(f.Assets); more > 0 {
 			where += fmt.Sprintf(" and %d more", more)
 		}
 		text += strings.TrimSpace(fmt.Sprintf("- %.1f %s (%s) %s", f.Severity, f.Title, where, f.Advice)) + "\n"

@@ -17,8 +17,16 @@ import (
 type Finding struct {
 	Title    string   `json:"title"`
 	Severity float64  `json:"severity"` // from 0 to 10
-	Assets   []string `json:"assets"`
+	Count    int      `json:"count"`
+	Assets   []string `json:"assets"` // the first ten
 	Advice   string   `json:"advice,omitempty"`
+}
+
+// add keeps a finding small, since each node's output also goes into Temporal's bounded history.
+func (f *Finding) add(a inventory.Asset) {
+	if f.Count++; f.Count <= 10 {
+		f.Assets = append(f.Assets, a.ID)
+	}
 }
 
 // Risk is the verdict on an account.
@@ -88,10 +96,10 @@ func scan(name string, kind inventory.Kind, rules ...rule) *stepledger.NodeDef[a
 			f := Finding{Title: r.title, Severity: r.severity}
 			for _, a := range in.Assets {
 				if a.Kind == kind && r.broken(a) {
-					f.Assets = append(f.Assets, a.ID)
+					f.add(a)
 				}
 			}
-			if f.Assets != nil {
+			if f.Count > 0 {
 				out.Findings = append(out.Findings, f)
 			}
 		}
