@@ -1,0 +1,166 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/stepledger/stepledger/internal/attempt"
+	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/rebuild"
+	"github.com/stepledger/stepledger/internal/record"
+	"github.com/stepledger/stepledger/internal/seam"
+	"github.com/stepledger/stepledger/internal/wire"
+)
+
+var (
+	errKilled = errors.New("killed")
+	errTool   = errors.New("the tool failed")
+)
+
+// An actor is an activity's attempt. It runs only between advance's two sends, so it can touch the world freely.
+// It is also the attempt's store, which pauses before a call, and now and then loses the answer and calls again.
+type actor struct {
+	record.Store
+	w     *world
+	run   *run
+	seq   int
+	fence record.Fence
+
+	resume chan struct{}
+	paused chan bool // false once it has ended
+}
+
+func (a *actor) String() string {
+	return fmt.Sprintf("%s seq %d attempt %d@%d", a.run.RunID, a.seq, a.fence.Attempt, a.fence.StartedAt.Unix()-1e9)
+}
+
+func (w *world) spawn(r *run, seq int, fence record.Fence, work func(*actor)) {
+	a := &actor{Store: w.ledger, w: w, run: r, seq: seq, fence: fence, resume: make(chan struct{}), paused: make(chan bool)}
+	w.actors = append(w.actors, a)
+	go func() {
+		<-a.resume
+		work(a)
+		a.paused <- false
+	}()
+}
+
+func (w *world) advance(i int) {
+	a := w.actors[i]
+	a.resume <- struct{}{}
+	if !<-a.paused {
+		w.actors = slices.Delete(w.actors, i, i+1)
+	}
+}
+
+func (a *actor) pause() {
+	a.paused <- true
+	<-a.resume
+}
+
+func (a *actor) atLeastOnce(call func()) {
+	a.pause()
+	if call(); a.w.chance(10) {
+		a.w.seen[answerLost]++
+		a.pause()
+		call()
+	}
+}
+
+func (a *actor) Write(ctx context.Context, write record.Write) (receipt record.Receipt, err error) {
+	a.atLeastOnce(func() {
+		receipt, err = a.Store.Write(ctx, write)
+		a.w.notef("%s writes through %d: %+v", a, write.Envelope.Head(), receipt)
+		if a.w.ok(err) {
+			a.w.checkWrite(a, write, receipt)
+		}
+	})
+	return receipt, err
+}
+
+func (a *actor) ChangeEffect(ctx context.Context, by record.Holder, c record.EffectChange) (applied bool, verdict record.Verdict, err error) {
+	a.atLeastOnce(func() {
+		applied, verdict, err = a.Store.ChangeEffect(ctx, by, c)
+		a.w.notef("%s changes its effect to %s: %t %s", a, c.To, applied, verdict)
+		a.w.ok(err)
+	})
+	return applied, verdict, err
+}
+
+// pass is the hook. Nothing else has moved since the store call that let the attempt come this far.
+func (a *actor) pass(_ context.Context, site seam.Site) error {
+	a.w.notef("%s is %s", a, site.Point)
+	decided := site.Point == seam.BeforeCall || site.Point == seam.AfterRow
+	if toolOf(a.seq) == transactional {
+		decided = decided || site.Point == seam.AfterDone
+	} else {
+		decided = decided || site.Point == seam.BeforeEffect
+	}
+	if why := a.w.superseded(a); decided && why != "" {
+		a.w.failf("%s came to %s, although %s", a, site.Point, why)
+	}
+	if a.pause(); a.w.chance(4) {
+		a.w.notef("%s is killed", a)
+		a.w.seen[killed]++
+		return errKilled
+	}
+	return nil
+}
+
+// commit starts the ledger's own activity.
+func (w *world) commit(r *run, env *wire.Envelope) {
+	w.spawn(r, 0, record.Fence{StartedAt: w.tick(), Attempt: 1}, func(a *actor) {
+		receipt, _ := a.Write(w.ctx, record.Write{Run: r.Run, Fence: a.fence, Envelope: env}) // Write has judged the error.
+		if !r.closed {
+			r.acked = max(r.acked, receipt.Head)
+		}
+	})
+}
+
+// start starts an attempt of a pending node. Any earlier one has timed out, and goes on as a zombie.
+func (w *world) start(r *run, seq int) {
+	env, fence := r.open[seq], w.nextFence(r.awaited[seq])
+	r.awaited[seq] = fence
+	w.spawn(r, seq, fence, func(a *actor) {
+		worker := &attempt.Worker{Store: a, Hook: a.pass, Cache: rebuild.NewCache(1 << 10), Logger: zap.NewNop()}
+		try := worker.Start(w.ctx, attempt.Identity{
+			Run: r.Run, Lineage: env.Lineage, Node: "node", Seq: int64(seq), Ordinal: int64(seq), Family: int64(seq), Fence: fence,
+		}, env)
+		ctx := try.Into(w.ctx)
+		output, err := a.work(ctx, try)
+		ack, err := try.Finish(ctx, output, err)
+		w.notef("%s returns %s, %v", a, output, err)
+
+		expected := []error{nil, errKilled, errTool, fault.Superseded, fault.EffectUnknown}
+		if !slices.ContainsFunc(expected, func(e error) bool { return errors.Is(err, e) }) {
+			w.ok(err)
+		}
+		if err == nil && r.awaited[seq] == fence && w.chance(80) {
+			w.seen[accepted]++
+			r.acked = max(r.acked, ack.Head)
+			w.settle(r, wire.Entry{Seq: seq, Value: output})
+		}
+	})
+}
+
+// work is the node: half of them ask a model, and most make an effect.
+func (a *actor) work(ctx context.Context, try *attempt.Attempt) ([]byte, error) {
+	if a.seq%2 == 0 {
+		answer, err := try.Journal(ctx, "ask", []byte(`"prompt"`), func(context.Context) ([]byte, error) { return []byte(a.w.fresh()), nil })
+		if err != nil {
+			return nil, err
+		}
+		a.w.agree(a, a.w.answers, string(answer))
+	}
+	if toolOf(a.seq) != noTool {
+		result, err := try.Once(ctx, a.effect())
+		if err != nil {
+			return nil, err
+		}
+		a.w.agree(a, a.w.receipts, string(result))
+	}
+	return item(a.w.fresh()), nil
+}

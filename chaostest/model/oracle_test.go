@@ -1,0 +1,158 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/stepledger/stepledger/internal/rebuild"
+	"github.com/stepledger/stepledger/internal/record"
+	"github.com/stepledger/stepledger/internal/wire"
+)
+
+// An event is something that the interleavings must reach, for a pass to mean anything.
+type event string
+
+const (
+	laterAttempt = event(record.LaterAttempt)
+	rowSettled   = event(record.RowSettled)
+	runSealed    = event(record.RunSealed)
+	runReset     = event(record.RunReset)
+
+	accepted   event = "a result is accepted"
+	killed     event = "an attempt is killed"
+	answerLost event = "a write is repeated"
+	landed     event = "an effect lands"
+	reused     event = "an effect or an answer is reused"
+)
+
+var events = []event{laterAttempt, rowSettled, runSealed, runReset, accepted, killed, answerLost, landed, reused}
+
+// A violation is a broken guarantee, as opposed to a failure of the test's own.
+type violation string
+
+func (v violation) Error() string { return string(v) }
+
+func (w *world) failf(format string, args ...any) { w.ok(violation(fmt.Sprintf(format, args...))) }
+
+func (w *world) ok(err error) bool {
+	w.err = cmp.Or(w.err, err)
+	return err == nil
+}
+
+// told is what the ledger has been told of a run, from which the rules say what its rows must be.
+type told struct {
+	known, sealed bool
+	head          int
+	highest       map[int]record.Fence
+	provisional   map[int]wire.Hash
+	attempts      map[string]bool
+}
+
+func newTold() told {
+	return told{highest: map[int]record.Fence{}, provisional: map[int]wire.Hash{}, attempts: map[string]bool{}}
+}
+
+// superseded says why the ledger must know that an attempt is superseded, if it must.
+func (w *world) superseded(a *actor) event {
+	r, top := a.run, a.run.highest[a.seq]
+	switch {
+	case slices.ContainsFunc(w.runs[slices.Index(w.runs, r)+1:], func(newer *run) bool { return newer.known }):
+		return runReset
+	case r.sealed:
+		return runSealed
+	case slices.ContainsFunc(r.log[:r.head], func(e wire.Entry) bool { return e.Seq == a.seq }):
+		return rowSettled
+	case cmp.Or(top.StartedAt.Compare(a.fence.StartedAt), cmp.Compare(top.Attempt, a.fence.Attempt)) > 0:
+		return laterAttempt
+	}
+	return ""
+}
+
+// checkWrite takes a write into the model, and compares the run's rows with the model's.
+func (w *world) checkWrite(a *actor, write record.Write, receipt record.Receipt) {
+	r := a.run
+	r.known, r.head = true, max(r.head, write.Envelope.Head())
+	r.sealed = r.sealed || write.Envelope.Seal != nil
+	if receipt.Lacks || receipt.Head != r.head {
+		w.failf("%s is told %+v, and the log was sent through %d", a, receipt, r.head)
+	}
+	if write.Attempt != nil {
+		r.attempts[a.String()] = true
+		if why := w.superseded(a); why != "" {
+			w.seen[why]++
+		} else {
+			r.highest[a.seq], r.provisional[a.seq] = a.fence, write.Attempt.Output
+		}
+	}
+
+	want := map[int]string{}
+	describe := func(status record.Status, output wire.Hash) string {
+		if output.IsZero() {
+			return string(status)
+		}
+		return string(status) + output.String()
+	}
+	for seq, output := range r.provisional {
+		want[seq] = describe(record.Provisional, output)
+	}
+	for _, e := range r.log[:r.head] {
+		if want[e.Seq] = describe(record.Committed, e.Output); e.Abandoned != "" {
+			want[e.Seq] = string(record.Abandoned)
+		}
+	}
+	var got map[int]string
+	var attempts int
+	err := w.ledger.pool.QueryRow(w.ctx, w.ledger.sql(`SELECT
+		(SELECT jsonb_object_agg(seq, status || coalesce(encode(output, 'hex'), '')) FROM {s}.node WHERE run = $1),
+		(SELECT count(*) FROM {s}.attempt WHERE run = $1)`), receipt.Run).Scan(&got, &attempts)
+	if !w.ok(err) || (maps.Equal(got, want) && attempts == len(r.attempts)) {
+		return
+	}
+	for seq := range r.seq + 1 {
+		if got[seq] != want[seq] {
+			w.failf("after %s wrote, row %d is %.20q, want %.20q", a, seq, got[seq], want[seq])
+		}
+	}
+	w.failf("after %s wrote, the run has %d rows and %d attempts, want %d and %d", a, len(got), attempts, len(want), len(r.attempts))
+}
+
+// checkEnd rebuilds each run's state, and counts what the transactional effects wrote.
+func (w *world) checkEnd() {
+	for _, r := range w.runs {
+		if !r.known {
+			continue
+		}
+		proof, err := rebuild.Prove(w.ctx, w.ledger, record.Ref{Run: r.Run}, nil, nil)
+		if !w.ok(err) {
+			return
+		}
+		var items [][]byte
+		for _, e := range r.log[:r.head] {
+			if e.Seq > 0 && e.Abandoned == "" {
+				items = append(items, e.Value[len(`{"items":[`):len(e.Value)-len(`]}`)])
+			}
+		}
+		want := fmt.Sprintf(`{"items":[%s]}`, bytes.Join(items, []byte(",")))
+		if got := string(proof.State.Bytes()); got != want || len(proof.Gaps) > 0 || proof.Run.SealedAt.IsZero() == r.sealed {
+			w.failf("%s is rebuilt as %s with gaps %v, sealed at %v; want %s", r.RunID, got, proof.Gaps, proof.Run.SealedAt, want)
+		}
+	}
+
+	rows, _ := w.ledger.pool.Query(w.ctx, w.ledger.sql(`SELECT seq FROM {s}.model_write WHERE workflow = $1 ORDER BY seq`), w.id)
+	written, err := pgx.CollectRows(rows, pgx.RowTo[int])
+	if w.ok(err) && len(slices.Compact(slices.Clone(written))) != len(written) {
+		w.failf("a transactional effect was repeated: the table has seqs %v", written)
+	}
+	for seq, receipt := range w.receipts {
+		if toolOf(seq) == transactional && !slices.Contains(written, seq) {
+			w.failf("seq %d was told that its transaction is done, and the table lacks its write", seq)
+		} else if toolOf(seq) != transactional && receipt != w.writes[seq] {
+			w.failf("seq %d was given receipt %s, and the tool has %q", seq, receipt, w.writes[seq])
+		}
+	}
+}
