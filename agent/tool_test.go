@@ -1,18 +1,23 @@
 package agent_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/stepledger/stepledger"
 	"github.com/stepledger/stepledger/agent"
 	"github.com/stepledger/stepledger/internal/nodetest"
+	"github.com/stepledger/stepledger/internal/rig"
 )
 
 func TestModelIsShownTheSameToolErrorAgain(t *testing.T) {
@@ -124,4 +129,37 @@ func TestToolResultKeepsItsDigits(t *testing.T) {
 		}
 		return err
 	})
+}
+
+// Act copies an Effect field by field, so a new field must be added there too.
+func TestActKnowsEveryFieldOfEffect(t *testing.T) {
+	var fields []string
+	for f := range reflect.TypeFor[stepledger.Effect[args, string]]().Fields() {
+		fields = append(fields, f.Name)
+	}
+	if got, want := strings.Join(fields, " "), "Do DoTx KeyRetention Lookup LookupLag Timeout Repeat Key KeepFirst"; got != want {
+		t.Errorf("Effect has %s; Act copies %s", got, want)
+	}
+}
+
+func TestLookupSettlesAnActingToolWhoseAnswerWasLost(t *testing.T) {
+	var sends counter
+	b := newBot(t, map[string]tool{"act": agent.Act("act", stepledger.Effect[args, string]{
+		Do: func(context.Context, string, args) (string, error) {
+			sends.Add(1)
+			return "", errors.New("the connection dropped")
+		},
+		Lookup: func(_ context.Context, _ string, a args) (string, bool, error) { return "found " + a.Key, true, nil },
+	})}, calls("act a"))
+	key := bytes.Repeat([]byte{7}, 32)
+	env := nodetest.New(t, stepledger.Config{Keys: &stepledger.Keys{Hash: key, Current: 1, Data: map[uint16][]byte{1: key}}})
+	env.Succeed(t, func(ctx context.Context, _ int) error { return b.run(ctx, plain) })
+	if sends.Load() != 1 || len(b.Log()) != 2 || !slices.Equal(b.results(), []string{"found a"}) {
+		t.Errorf("%d sends, %d calls, results %q", sends.Load(), len(b.Log()), b.results())
+	}
+	last := rig.Query[string](env.Rig, `SELECT id::text FROM {s}.journal ORDER BY started_at DESC LIMIT 1`)
+	request, answer, err := env.DB.CallBodies(t.Context(), uuid.MustParse(last))
+	if !bytes.Contains(request, []byte("found a")) || !bytes.Equal(answer, b.Log()[1].Response) {
+		t.Errorf("the encrypted ledger reads back %s and %s: %v", request, answer, err)
+	}
 }

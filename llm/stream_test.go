@@ -113,3 +113,23 @@ func TestChatStreamIsMeteredWithoutTheCallerSeeingIt(t *testing.T) {
 		}
 	}
 }
+
+func TestStreamThatLosesTheRaceEndsInAnError(t *testing.T) {
+	env := nodetest.New(t, stepledger.Config{})
+	bothAsking, zombieStored := make(chan struct{}), make(chan struct{})
+	c := newCaller(t, fakemodel.Anthropic, true,
+		fakemodel.Reply{Text: "first", Midway: func() { <-bothAsking }},
+		fakemodel.Reply{Text: "second", Midway: func() { close(bothAsking); <-zombieStored }})
+	env.Succeed(t, func(ctx context.Context, attempt int) error {
+		res, err := c.open(ctx, "hi")
+		if attempt == 1 {
+			env.Supersede(ctx, t)
+			defer close(zombieStored)
+		}
+		got, err := read(res, err)
+		if (err != nil) != (attempt == 2) || attempt == 3 && !bytes.Contains(got, []byte("first")) {
+			t.Errorf("attempt %d got %s, %v", attempt, got, err)
+		}
+		return err
+	})
+}

@@ -2,14 +2,13 @@ package attempt
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
 	"go.uber.org/zap"
 
 	"github.com/stepledger/stepledger/internal/delta"
+	"github.com/stepledger/stepledger/internal/recipe"
 	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/wire"
 )
@@ -53,11 +52,11 @@ func (j *journaling) prepareRequest(ctx context.Context) {
 		j.call.Request = request
 	default:
 		j.request = request
-		recipe, err := j.recipe(ctx)
+		written, err := j.recipe(ctx)
 		if err != nil { // A request is stored only to be looked at, so the call goes on.
 			j.Logger().Warn("a request is not stored", zap.String("call", j.call.Name), zap.Error(err))
 		}
-		j.call.Recipe, j.call.RecipeHash = recipe, wire.Sum(recipe)
+		j.call.Recipe, j.call.RecipeHash = written, wire.Sum(written)
 	}
 	j.call.Why = j.whyAgain(ctx, request)
 }
@@ -65,7 +64,7 @@ func (j *journaling) prepareRequest(ctx context.Context) {
 // recipe writes the request in terms of the last one under its name, and of the answers since.
 // A tool's arguments have no such base, and quote the model's last answer.
 func (j *journaling) recipe(ctx context.Context) ([]byte, error) {
-	var r delta.Recipe
+	var r recipe.Recipe
 	var hints []byte
 	j.journal.mu.Lock()
 	b, based := j.journal.latest[j.call.Name]
@@ -81,7 +80,7 @@ func (j *journaling) recipe(ctx context.Context) ([]byte, error) {
 	j.journal.mu.Unlock()
 	if based && b.request == nil {
 		// It is read back, since another redactor may have stored it. If it is gone, this one stands alone.
-		b.request, _ = RequestOf(ctx, j.Worker.Store, j.earlier, b.id)
+		b.request, _ = recipe.Request(ctx, j.Worker.Store, j.earlier, b.id)
 	}
 	if b.request != nil {
 		r.Base = b.id
@@ -91,74 +90,6 @@ func (j *journaling) recipe(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	return r.Bytes(), nil
-}
-
-// RequestOf reads back what was stored of a call's request. calls is what Store.Recall lists for its scope.
-func RequestOf(ctx context.Context, store record.Store, calls []record.Call, id uuid.UUID) ([]byte, error) {
-	byID := map[uuid.UUID]record.Call{}
-	for _, c := range calls {
-		byID[c.ID] = c
-	}
-	target, ok := byID[id]
-	if !ok {
-		return nil, fmt.Errorf("call %s is not stored", id)
-	}
-	if target.RecipeHash.IsZero() {
-		contents, err := store.Contents(ctx, target.Run, []wire.Hash{target.RequestHash})
-		if err != nil {
-			return nil, err
-		}
-		return contents[0].Value, contents[0].Err
-	}
-	recipes, err := recipesNamed(ctx, store, calls, target.Name)
-	if err != nil {
-		return nil, err
-	}
-	var chain []delta.Recipe
-	for id != uuid.Nil {
-		r, err := delta.ParseRecipe(recipes[byID[id].RecipeHash])
-		if err != nil || len(chain) > len(calls) {
-			return nil, errors.Join(fmt.Errorf("the request of call %s is missing or damaged", id), err)
-		}
-		chain, id = append(chain, r), r.Base
-	}
-	var request []byte
-	for _, r := range slices.Backward(chain) {
-		var hints []byte
-		for _, hint := range r.Hints {
-			if byID[hint].Answer == nil {
-				return nil, fmt.Errorf("the request quotes the answer to call %s, which is missing", hint)
-			}
-			hints = append(hints, byID[hint].Answer...)
-		}
-		if request, err = delta.Apply(r.Delta, request, hints); err != nil {
-			return nil, err
-		}
-	}
-	return request, nil
-}
-
-// recipesNamed reads the recipes of the calls under a name, in one query for each run that made some.
-func recipesNamed(ctx context.Context, store record.Store, calls []record.Call, name string) (map[wire.Hash][]byte, error) {
-	byRun := map[record.Run][]wire.Hash{}
-	for _, c := range calls {
-		if c.Name == name {
-			byRun[c.Run] = append(byRun[c.Run], c.RecipeHash)
-		}
-	}
-	recipes := map[wire.Hash][]byte{}
-	for run, hashes := range byRun {
-		contents, err := store.Contents(ctx, run, hashes)
-		if err != nil {
-			return nil, err
-		}
-		for i, c := range contents {
-			if c.Err == nil {
-				recipes[hashes[i]] = c.Value
-			}
-		}
-	}
-	return recipes, nil
 }
 
 // whyAgain says why a call is made although an earlier attempt had an answer under its name.
@@ -175,7 +106,7 @@ func (j *journaling) whyAgain(ctx context.Context, request []byte) string {
 	if i < 0 || !j.journal.first("why "+j.call.Name) {
 		return ""
 	}
-	before, err := RequestOf(ctx, j.Worker.Store, j.earlier, j.earlier[i].ID)
+	before, err := recipe.Request(ctx, j.Worker.Store, j.earlier, j.earlier[i].ID)
 	switch {
 	case err != nil:
 		return "the request changed"

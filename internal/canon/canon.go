@@ -4,16 +4,11 @@ package canon
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 	"unicode/utf8"
 )
-
-// Valid reports whether doc is one JSON value, nested no deeper than
-// encoding/json allows.
-func Valid(doc []byte) bool { return json.Valid(doc) }
 
 // JSON returns doc without white space, with keys sorted and with strings
 // escaped in one way. It leaves out the members that omit names, as dotted

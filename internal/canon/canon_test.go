@@ -24,7 +24,8 @@ func decode(t *testing.T, doc []byte) any {
 // FuzzJSON checks that the canonical form means what the document meant, and is
 // its own canonical form.
 func FuzzJSON(f *testing.F) {
-	for _, seed := range []string{`{"b":[1,{"z":"\\","a":"\\u\""}],"":{}, "a\u0000":9007199254740993}`, ` -1e5`, `"\ud800\/"`, `[[],null ]`} {
+	for _, seed := range []string{`{"b":[1,{"z":"\\","a":"\\u\""}],"":{}, "a\u0000":9007199254740993}`, ` -1e5`, `"\ud800\/"`, `[[],null ]`,
+		`["` + strings.Repeat("long", 70) + `\u00e9\n"]`, `"` + strings.Repeat("long", 70) + `\x"`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, doc []byte) {

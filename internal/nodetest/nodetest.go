@@ -20,9 +20,9 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/stepledger/stepledger"
-	"github.com/stepledger/stepledger/internal/attempt"
 	"github.com/stepledger/stepledger/internal/pack"
 	"github.com/stepledger/stepledger/internal/pg"
+	"github.com/stepledger/stepledger/internal/recipe"
 	"github.com/stepledger/stepledger/internal/rig"
 )
 
@@ -129,7 +129,7 @@ func (e *Env) Requests(t testing.TB) (requests []string) {
 		_, calls, err := e.DB.Recall(e.Ctx, uuid.MustParse(scope))
 		must(t, err)
 		for _, c := range calls {
-			request, err := attempt.RequestOf(e.Ctx, e.DB, calls, c.ID)
+			request, err := recipe.Request(e.Ctx, e.DB, calls, c.ID)
 			must(t, err)
 			requests = append(requests, string(request))
 		}

@@ -66,40 +66,19 @@ type CostFilter struct {
 	MaxRuns                      int // in ByRun
 }
 
-// costQuery lists each call once as billed, and once more for each replay of it.
-//
-// Calls belong to the run that made them, so a reset counts none twice. A call that retries
-// would still get is not wasted while its node runs, and one in flight is not yet possibly billed.
+// costQuery sums charges. A call is charged to the run that made it, so a reset counts none twice.
 var costQuery = `
-WITH runs AS (
-	SELECT id, $3 IN ('', run_id) AS wanted FROM {s}.run WHERE $1 IN ('', namespace) AND ($2 = '' OR workflow_id = $2)
-), accepted AS (
-	SELECT run, seq::bigint, fence, attempt FROM {s}.node WHERE run IN (SELECT id FROM runs) AND status = 'COMMITTED'
-	UNION ALL
-	SELECT run, seq, fence, attempt FROM {s}.attempt WHERE run IN (SELECT id FROM runs) AND seq < 0 AND outcome = 'succeeded'
-), used AS (
-	SELECT DISTINCT subject FROM {s}.reuse JOIN accepted USING (run, seq, fence, attempt) WHERE NOT is_effect
-), line AS (
-	SELECT j.run, j.id, 1 AS times, true AS billed,
-		u.subject IS NULL AND NOT (j.answer IS NOT NULL AND a.run IS NOT NULL)
-			AND NOT (n.status IS NOT DISTINCT FROM 'PROVISIONAL' AND j.kept IS TRUE) AS wasted,
-		j.possibly_billed AND NOT (j.finished_at IS NULL AND coalesce(n.status = 'PROVISIONAL' AND n.fence = j.fence, false)) AS possibly
-	FROM {s}.journal j JOIN runs ON runs.id = j.run AND wanted
-	LEFT JOIN accepted a USING (run, seq, fence, attempt)
-	LEFT JOIN used u ON u.subject = j.id
-	LEFT JOIN {s}.node n ON n.run = j.run AND n.seq = j.seq
-	WHERE j.started_at >= $4
-	UNION ALL
-	SELECT run, subject, times, false, false, false FROM {s}.reuse JOIN runs ON runs.id = run AND wanted
-	WHERE NOT is_effect AND fence >= $4
+WITH line AS MATERIALIZED (
+	SELECT * FROM {s}.charge WHERE started_at >= $4 AND run = ANY (ARRAY(
+		SELECT id FROM {s}.run WHERE $1 IN ('', namespace) AND ($2 = '' OR workflow_id = $2) AND $3 IN ('', run_id)))
 ), grouped AS (
-	SELECT grouping(l.run, j.node, coalesce(j.model, '')) AS split, l.run, j.node, coalesce(j.model, '') AS model,
-		count(*) FILTER (WHERE possibly) AS possibly,
-		` + spendColumns("billed", "billed") + `,
+	SELECT grouping(run, node, coalesce(model, '')) AS split, run, node, coalesce(model, '') AS model,
+		count(*) FILTER (WHERE possibly_billed) AS possibly,
+		` + spendColumns("billed", "paid") + `,
 		` + spendColumns("wasted", "wasted") + `,
-		` + spendColumns("saved", "NOT billed") + `
-	FROM line l JOIN {s}.journal j USING (id) WHERE possibly OR j.input_tokens IS NOT NULL
-	GROUP BY GROUPING SETS ((), (l.run), (j.node), (coalesce(j.model, '')))
+		` + spendColumns("saved", "saved") + `
+	FROM line WHERE paid OR saved OR possibly_billed
+	GROUP BY GROUPING SETS ((), (run), (node), (coalesce(model, '')))
 ), ranked AS (
 	SELECT *, row_number() OVER (PARTITION BY split ORDER BY billed_usd DESC, billed[2] DESC NULLS LAST, run, node, model) AS rank,
 		count(*) FILTER (WHERE split = 3) OVER () AS runs

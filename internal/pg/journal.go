@@ -1,12 +1,16 @@
 package pg
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/recipe"
 	"github.com/stepledger/stepledger/internal/record"
 )
 
@@ -84,6 +88,19 @@ func (db *DB) calls(ctx context.Context, where string, id uuid.UUID) ([]record.C
 		calls[i].Answer = contents[i].Value
 	}
 	return calls, nil
+}
+
+// CallBodies reads back a call's request and its answer. Either is nil if it was not stored, or has been erased.
+func (db *DB) CallBodies(ctx context.Context, id uuid.UUID) (request, answer []byte, err error) {
+	calls, err := db.calls(ctx, `j.scope = (SELECT scope FROM {s}.journal WHERE id = $1)`, id)
+	i := slices.IndexFunc(calls, func(c record.Call) bool { return c.ID == id })
+	if i < 0 {
+		return nil, nil, cmp.Or(err, error(fault.Final(fault.NotFound, "the ledger has no call %s", id)))
+	}
+	if request, err = recipe.Request(ctx, db, calls, id); errors.Is(err, fault.Damaged) {
+		err = nil
+	}
+	return request, calls[i].Answer, err
 }
 
 // OpenCall implements record.Store.

@@ -110,7 +110,8 @@ func ParseRequest(e Endpoint, body []byte) (Request, error) {
 	if err != nil || canonical[0] != '{' {
 		return Request{}, errors.New("its body is not a JSON object")
 	}
-	top := gjson.ParseBytes(body).Map()
+	outline, _ := canon.Outline(body)
+	top := gjson.ParseBytes(outline).Map()
 	r := Request{Endpoint: e, Body: body, path: e}
 	r.Stream = e.Stream || top["stream"].Bool()
 	if r.Model == "" {

@@ -14,7 +14,7 @@ type Call struct {
 	RequestHash wire.Hash
 	Occurrence  int
 	Request     []byte // nil if it is not to be stored, and when read back
-	// Recipe is stored in place of Request, under RecipeHash: see package delta. It too is nil when read back.
+	// Recipe is stored in place of Request, under RecipeHash: see package recipe. It too is nil when read back.
 	Recipe     []byte
 	RecipeHash wire.Hash
 	// Tool marks a call that no provider bills. Model names the one asked, until there is Usage.

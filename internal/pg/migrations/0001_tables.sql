@@ -178,6 +178,7 @@ CREATE TABLE {s}.journal (
     occurrence         int NOT NULL,
     kept               boolean CHECK (kept), -- true for the answer that retries get, else null
     tool               boolean NOT NULL, -- an agent's tool call, which no provider bills
+    fruitless          boolean NOT NULL, -- it failed, or another's answer was kept first
     possibly_billed    boolean NOT NULL, -- beyond its usage: an intent, or a response that broke off
     usd                numeric, -- null if unknown
     node               text NOT NULL,

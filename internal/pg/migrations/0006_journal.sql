@@ -20,6 +20,7 @@ BEGIN
     PERFORM {s}.keep(r, p_hashes, p_sizes, p_bodies, p_manifests);
     c.started_at := now();
     c.finished_at := CASE WHEN p_close THEN now() END;
+    c.fruitless := c.error IS NOT NULL OR o_first IS NOT NULL;
     IF o_first IS NOT NULL THEN
         c.kept := NULL;
     END IF;
@@ -28,7 +29,8 @@ BEGIN
     END IF;
     INSERT INTO {s}.journal AS old VALUES (c.*)
     ON CONFLICT (id) DO UPDATE SET finished_at = c.finished_at, kept = c.kept, answer = c.answer, error = c.error,
-        rejection = c.rejection, possibly_billed = c.possibly_billed, model = c.model, usd = c.usd, input_tokens = c.input_tokens, output_tokens = c.output_tokens,
+        rejection = c.rejection, fruitless = c.fruitless, possibly_billed = c.possibly_billed,
+        model = c.model, usd = c.usd, input_tokens = c.input_tokens, output_tokens = c.output_tokens,
         cache_read_tokens = c.cache_read_tokens, cache_write_tokens = c.cache_write_tokens, reasoning_tokens = c.reasoning_tokens
     WHERE old.finished_at IS NULL;
 END $$;

@@ -1,4 +1,5 @@
-package delta
+// Package recipe stores the requests of an agent loop in terms of the calls before them, and reads them back.
+package recipe
 
 import (
 	"errors"
@@ -25,8 +26,8 @@ func (r Recipe) Bytes() []byte {
 	return append(b, r.Delta...)
 }
 
-// ParseRecipe undoes Recipe.Bytes.
-func ParseRecipe(b []byte) (Recipe, error) {
+// parse undoes Recipe.Bytes.
+func parse(b []byte) (Recipe, error) {
 	const size = len(uuid.UUID{})
 	if len(b) < 2 || b[0] != recipeFormat || b[1] == 0 || len(b) < 2+int(b[1])*size {
 		return Recipe{}, errors.New("not a recipe")
