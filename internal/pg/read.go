@@ -13,9 +13,12 @@ import (
 	"github.com/stepledger/stepledger/internal/wire"
 )
 
+// runStart is when a run called r started. A reset run is told its original's start, so its first attempt stands in.
+const runStart = `CASE WHEN r.lineage <> r.run_id THEN r.seen_at ELSE coalesce(r.started_at, r.seen_at) END`
+
 // summaryColumns are what scanSummary reads, of a run called r.
 const summaryColumns = `r.id, r.namespace, r.workflow_id, r.run_id, r.workflow_type, coalesce(r.lineage, ''), coalesce(r.reset_from, ''),
-	coalesce(r.started_at, r.seen_at), coalesce(r.continued_from, ''), coalesce(r.first_run_id, ''), coalesce(r.parent_workflow_id, ''),
+	` + runStart + `, coalesce(r.continued_from, ''), coalesce(r.first_run_id, ''), coalesce(r.parent_workflow_id, ''),
 	coalesce(r.parent_run_id, ''), r.labels, r.head, r.replaced, r.sealed_at, coalesce(r.sealed_by, ''), coalesce(r.outcome, ''),
 	coalesce(r.nodes, 0), r.diverged, r.version, r.unproven, r.erased_at`
 
@@ -63,21 +66,18 @@ func refError(ref record.Ref, ambiguous bool, err error) error {
 // rowColumns are what scanRow reads, of a node called n.
 const rowColumns = `n.seq, n.step, n.kind, n.name, n.output, n.writes, coalesce(n.abandoned, ''), n.hash_only, coalesce(n.pos, 0), n.version, n.status`
 
-// scanRow reads rowColumns, and then more. A column that makes no sense is left zero, so that the row fails to verify.
+// scanRow reads rowColumns, and then more. A column that makes no sense gives a row that fails to verify.
 func (db *DB) scanRow(row pgx.Row, more ...any) (r record.Row, err error) {
 	var kind string
 	var output, version []byte
 	var writes []string
 	err = row.Scan(append([]any{&r.Seq, &r.Step, &kind, &r.Node, &output, &writes, &r.Abandoned, &r.HashOnly, &r.Position, &version, &r.Status}, more...)...)
-	r.Output = db.keys.Reveal(output)
-	var sound bool
-	r.Kind, sound = wire.ParseKind(kind)
+	r.Output, r.Version, r.Kind = db.keys.Reveal(output), db.keys.Reveal(version), wire.ParseKind(kind)
 	r.Writes = make([]fold.Write, len(writes))
 	for i, w := range writes {
-		sound = r.Writes[i].UnmarshalText([]byte(w)) == nil && sound
-	}
-	if sound {
-		r.Version = db.keys.Reveal(version)
+		if r.Writes[i].UnmarshalText([]byte(w)) != nil {
+			r.Writes[i] = fold.Write{Channel: w, Reducer: "?"}
+		}
 	}
 	return r, err
 }

@@ -27,11 +27,8 @@ func (k Kind) String() string {
 	return strconv.Itoa(int(k))
 }
 
-// ParseKind undoes String.
-func ParseKind(name string) (Kind, bool) {
-	i := slices.Index(kindNames, name)
-	return Kind(max(i, 0)), i >= 0
-}
+// ParseKind undoes String. An unknown name gives a Kind that is none of the above.
+func ParseKind(name string) Kind { return Kind(slices.Index(kindNames, name)) }
 
 // Why a row was abandoned. The text is hashed into versions.
 const (
