@@ -1,0 +1,47 @@
+package stepledger
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/worker"
+
+	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/maintenance"
+)
+
+const defaultMaintenanceInterval = 15 * time.Minute
+
+// MaintainOptions say where and how often the maintenance workflow runs. Only TaskQueue is required.
+type MaintainOptions struct {
+	// TaskQueue is the worker's.
+	TaskQueue string
+	// Every is the time between passes. The default is 15 minutes.
+	Every time.Duration
+	// GC also frees, once a day, what `stepledger gc --execute` would.
+	GC bool
+	// DataConverter is the client's, if it has one.
+	DataConverter converter.DataConverter
+}
+
+// Maintain has the ledger reconciled regularly, so that nobody has to remember. It registers the
+// maintenance workflow with a worker that has not started yet, and creates or updates the Temporal
+// Schedule "stepledger-maintenance-SCHEMA-TASKQUEUE". Call it on every worker of that task queue.
+//
+// Each pass sets the gauge stepledger_unsealed_runs to the number of runs that it should have sealed and could not.
+func (l *Ledger) Maintain(ctx context.Context, c client.Client, registry worker.Registry, o MaintainOptions) error {
+	switch o.Every = cmp.Or(o.Every, defaultMaintenanceInterval); {
+	case l.db == nil:
+		return fault.Final(fault.Invalid, "Maintain needs a ledger in Postgres: use Open")
+	case o.TaskQueue == "":
+		return fault.Final(fault.Invalid, "MaintainOptions.TaskQueue is empty: name the worker's task queue")
+	case o.Every < time.Second:
+		return fault.Final(fault.Invalid, "MaintainOptions.Every is %s: give a second or more, or 0 for the default", o.Every)
+	}
+	w := &maintenance.Worker{DB: l.db, Client: c, DataConverter: o.DataConverter}
+	w.Register(registry)
+	return w.Schedule(ctx, o.TaskQueue, o.Every, maintenance.Request{GC: o.GC})
+}
