@@ -27,6 +27,20 @@ type ReportRow struct {
 	ReportCalls
 }
 
+// Span is from the start of the row's first attempt to the end of the one that counts, which is zero if it has
+// not ended. A row without attempts, as the workflow's own writes are, spans the moment when it was settled.
+func (r ReportRow) Span() (startedAt, finishedAt time.Time) {
+	if len(r.Attempts) == 0 {
+		return r.SettledAt, r.SettledAt
+	}
+	for _, a := range r.Attempts {
+		if !a.Before(r.Fence) && !r.Fence.Before(a.Fence) {
+			finishedAt = a.FinishedAt
+		}
+	}
+	return r.Attempts[0].StartedAt, finishedAt
+}
+
 // ReportAttempt is one attempt of a row. Outcome is empty while it runs, and if its worker died.
 type ReportAttempt struct {
 	record.Fence

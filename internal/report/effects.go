@@ -56,10 +56,10 @@ func ReadEffects(ctx context.Context, db *pg.DB, q pg.EffectQuery) ([]Effect, er
 			Key: e.Key.String(), Name: e.Name, Status: e.Status, Namespace: e.Run.Namespace, WorkflowID: e.Run.WorkflowID, RunID: e.Run.RunID,
 			Node: e.Node, Seq: max(e.Seq, 0), StartedAt: e.StartedAt, UnknownSince: e.UnknownSince, FinishedAt: e.FinishedAt, NeedsPerson: e.NeedsPerson,
 			Calls: e.Calls, DuplicatesPrevented: e.Prevented, Error: e.Error, ResolvedBy: e.ResolvedBy, ResolvedWhy: e.ResolvedWhy,
-			Request: asJSON(e.Request), LaterRequest: asJSON(e.LaterRequest), Result: asJSON(e.Result), Notes: effectNotes(e),
+			Request: AsJSON(e.Request), LaterRequest: AsJSON(e.LaterRequest), Result: AsJSON(e.Result), Notes: effectNotes(e),
 		}
 		if q.Values {
-			effects[i].ResultForm = asJSON([]byte(e.Shape))
+			effects[i].ResultForm = AsJSON([]byte(e.Shape))
 		}
 		if !e.Ended && e.Remaining > 0 {
 			effects[i].InFlightUntil = time.Now().Add(e.Remaining).Truncate(time.Second)
@@ -68,8 +68,8 @@ func ReadEffects(ctx context.Context, db *pg.DB, q pg.EffectQuery) ([]Effect, er
 	return effects, err
 }
 
-// asJSON is a stored value, which is JSON unless its type was []byte. Other bytes become {"base64": ...}.
-func asJSON(value []byte) json.RawMessage {
+// AsJSON is a stored value, which is JSON unless its type was []byte. Other bytes become {"base64": ...}.
+func AsJSON(value []byte) json.RawMessage {
 	if len(value) == 0 {
 		return nil
 	}
@@ -86,7 +86,7 @@ func effectNotes(e pg.ListedEffect) []string {
 	}
 	if e.LaterRequest != nil {
 		var places []string
-		for _, d := range fold.Diff(asJSON(e.Request), asJSON(e.LaterRequest), 3) {
+		for _, d := range fold.Diff(AsJSON(e.Request), AsJSON(e.LaterRequest), 3) {
 			places = append(places, cmp.Or(d.Path, "the whole"))
 		}
 		notes = append(notes, strings.TrimSuffix("a later request got this result, and differed: "+excerpt(strings.Join(places, ", ")), ": "))

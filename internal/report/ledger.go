@@ -69,8 +69,10 @@ type Attempt struct {
 	StartedAt  time.Time `json:"started_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	Outcome    string    `json:"outcome,omitempty"`
-	OutputHash string    `json:"output_hash,omitempty"`
-	Error      string    `json:"error,omitempty"`
+	// Fate is as in stepledger.AttemptReport.
+	Fate       string `json:"fate"`
+	OutputHash string `json:"output_hash,omitempty"`
+	Error      string `json:"error,omitempty"`
 }
 
 // ReadLedger reads a run's rows and effects.
@@ -90,7 +92,7 @@ func ReadLedger(ctx context.Context, db *pg.DB, ref record.Ref) (*Ledger, error)
 	}
 	for _, r := range rows {
 		if r.Kind != wire.KindInitial {
-			l.Rows = append(l.Rows, rowOf(r))
+			l.Rows = append(l.Rows, RowOf(r))
 			l.Counts.add(r)
 		}
 	}
@@ -98,13 +100,14 @@ func ReadLedger(ctx context.Context, db *pg.DB, ref record.Ref) (*Ledger, error)
 	return l, err
 }
 
-func rowOf(r pg.ReportRow) Row {
+// RowOf is a row as people read it.
+func RowOf(r pg.ReportRow) Row {
 	row := Row{
 		Seq: r.Seq, Node: r.Node, Kind: r.Kind.String(), Step: r.Step, Attempt: r.Fence.Attempt, Status: r.Status, OutputHash: hexOf(r.Output),
 		Tokens: r.Tokens, WastedTokens: r.Wasted, InheritedFrom: r.InheritedFrom, Attempts: []Attempt{}, Notes: notesOf(r),
 	}
 	for _, a := range r.Attempts {
-		row.Attempts = append(row.Attempts, Attempt{a.Attempt, a.StartedAt, a.FinishedAt, a.Outcome, hexOf(a.Output), a.Error})
+		row.Attempts = append(row.Attempts, Attempt{a.Attempt, a.StartedAt, a.FinishedAt, a.Outcome, a.Fate, hexOf(a.Output), a.Error})
 	}
 	return row
 }
@@ -128,6 +131,7 @@ func (c *Counts) add(r pg.ReportRow) {
 	}
 	if r.InheritedFrom != "" {
 		c.Inherited++
+		return
 	}
 	c.Attempts += len(r.Attempts)
 	c.Tokens += r.Tokens

@@ -52,6 +52,7 @@ BEGIN
         UPDATE {s}.run SET replaced = true
         WHERE id = ANY (kin || r.id) AND NOT replaced AND id <> (
             SELECT id FROM {s}.run WHERE id = ANY (kin || r.id) ORDER BY run_id <> lineage DESC, seen_at DESC, id DESC LIMIT 1);
+        PERFORM {s}.touch(id) FROM {s}.run WHERE id = ANY (kin) AND replaced;
         -- What the workflow said of the run was acknowledged before the reset, and does not come again.
         UPDATE {s}.run SET (started_at, continued_from, first_run_id, parent_workflow_id, parent_run_id, labels) = (
             SELECT started_at, continued_from, first_run_id, parent_workflow_id, parent_run_id, labels

@@ -1,0 +1,87 @@
+package inspect
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/stepledger/stepledger/internal/fold"
+	"github.com/stepledger/stepledger/internal/provider"
+)
+
+const (
+	// A text shorter than minQuote turns up anywhere by chance, so it must be a whole value of the answer.
+	minQuote = 8
+	// maxNesting bounds JSON within strings: a tool's arguments within a model's answer are one level.
+	maxNesting = 3
+)
+
+// holds reports whether an answer has most of a value's text. It is evidence, and no proof: the
+// ledger does not see what a node's code makes of an answer.
+func holds(answer, value []byte) bool {
+	texts := textsOf(answer, maxNesting)
+	found, total := 0, 0
+	leaves(value, "", func(_, leaf string) {
+		total += len(leaf)
+		if slices.ContainsFunc(texts, func(text string) bool { return text == leaf || len(leaf) >= minQuote && strings.Contains(text, leaf) }) {
+			found += len(leaf)
+		}
+	})
+	return 2*found > total
+}
+
+// textsOf lists the texts in an answer. A stream's are joined from the pieces that its events bring under one key.
+func textsOf(answer []byte, nesting int) (texts []string) {
+	switch {
+	case json.Valid(answer):
+		leaves(answer, "", func(_, leaf string) { texts = append(texts, leaf) })
+	case provider.IsStream(answer):
+		pieces := map[string][]string{}
+		for _, event := range provider.Events(answer) {
+			if json.Valid(event.Data) {
+				leaves(event.Data, "", func(key, leaf string) { pieces[key] = append(pieces[key], leaf) })
+			}
+		}
+		for _, joined := range pieces {
+			texts = append(texts, strings.Join(joined, ""))
+		}
+	default:
+		texts = []string{string(answer)}
+	}
+	for _, text := range texts {
+		// A model's JSON often stands amid prose, or in a code fence.
+		start, end := strings.IndexAny(text, "{["), strings.LastIndexAny(text, "}]")
+		if nesting > 0 && start >= 0 && end > start && json.Valid([]byte(text[start:end+1])) {
+			texts = append(texts, textsOf([]byte(text[start:end+1]), nesting-1)...)
+		}
+	}
+	return texts
+}
+
+// leaves visits the strings and the numbers in valid JSON, each with the key nearest to it.
+func leaves(value []byte, key string, visit func(key, leaf string)) {
+	value = bytes.TrimSpace(value)
+	if len(value) == 0 {
+		return
+	}
+	switch value[0] {
+	case '{':
+		members, _ := fold.Members(value)
+		for _, m := range members {
+			leaves(m.Value, m.Key, visit)
+		}
+	case '[':
+		items, _ := fold.Elements(value)
+		for _, item := range items {
+			leaves(item, key, visit)
+		}
+	case '"':
+		var text string
+		_ = json.Unmarshal(value, &text)
+		visit(key, text)
+	case 't', 'f', 'n':
+	default:
+		visit(key, string(value))
+	}
+}
