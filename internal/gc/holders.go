@@ -22,7 +22,11 @@ import (
 const skew = 10 * time.Minute
 
 // Holder is a schedule, or else a run, that points to a claim.
-type Holder struct{ ScheduleID, WorkflowID, RunID string }
+type Holder struct {
+	ScheduleID string `json:"schedule_id,omitempty"`
+	WorkflowID string `json:"workflow_id,omitempty"`
+	RunID      string `json:"run_id,omitempty"`
+}
 
 // Holders finds what still points to claims whose own workflows are gone, by claim id.
 //

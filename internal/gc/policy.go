@@ -73,11 +73,17 @@ func (p Policy) Decide(o pg.ClaimOwner, presence Presence) Fate {
 		return Fate{Reason: Scheduled}
 	case !p.closedBy(o).Before(p.horizon()):
 		return Fate{Reason: Recent}
-	case scheduledID.MatchString(o.WorkflowID) && !o.LastStored.Before(ancient):
-		// A schedule hands a run's result to the next run, however much later that starts.
-		return Fate{o.LastStored.Add(-lastStore), Scheduled}
+	}
+	if since, handed := HandedOn(o); handed && !o.LastStored.Before(ancient) {
+		return Fate{since, Scheduled}
 	}
 	return Fate{p.horizon(), Recent}
+}
+
+// HandedOn reports whether a schedule started the workflow, and from when on its claims may be its
+// result or failure. The schedule gives those to its next run, however much later that starts.
+func HandedOn(o pg.ClaimOwner) (since time.Time, handed bool) {
+	return o.LastStored.Add(-lastStore), scheduledID.MatchString(o.WorkflowID)
 }
 
 // closedBy is when a workflow that Temporal has forgotten closed, at the latest.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/stepledger/stepledger/internal/fault"
 	"github.com/stepledger/stepledger/internal/pg"
-	"github.com/stepledger/stepledger/internal/record"
 )
 
 const (
@@ -101,10 +100,10 @@ func (t Temporal) Presence(ctx context.Context, workflowID string) (Presence, er
 	return Prefix, t.explain(err)
 }
 
-// Recognize refuses a Temporal that has none of the ledger's runs since a time.
+// Recognize refuses a Temporal that has none of the ledger's runs since a time, those of some workflow ids aside.
 // To the wrong cluster, every workflow looks gone.
-func (t Temporal) Recognize(ctx context.Context, db *pg.DB, since time.Time) error {
-	runs, err := db.WitnessRuns(ctx, t.Namespace, since)
+func (t Temporal) Recognize(ctx context.Context, db *pg.DB, since time.Time, except ...string) error {
+	runs, err := db.WitnessRuns(ctx, t.Namespace, since, except)
 	if err != nil || len(runs) == 0 {
 		return err
 	}
@@ -113,10 +112,6 @@ func (t Temporal) Recognize(ctx context.Context, db *pg.DB, since time.Time) err
 			return err
 		}
 	}
-	return stranger(runs[0])
-}
-
-func stranger(run record.Run) error {
 	return fault.Final(fault.Invalid, "this Temporal has none of the ledger's recent runs in namespace %q, such as run %s of workflow %q, so nothing is deleted: connect to the cluster that they ran on",
-		run.Namespace, run.RunID, run.WorkflowID)
+		t.Namespace, runs[0].RunID, runs[0].WorkflowID)
 }

@@ -40,10 +40,14 @@ func (db *DB) PutClaim(ctx context.Context, c Claim) ([]byte, error) {
 
 // GetClaim reads a payload's metadata and data, and checks both against the id.
 func (db *DB) GetClaim(ctx context.Context, id []byte) (metadata, data []byte, err error) {
+	return db.getClaim(ctx, id, "")
+}
+
+func (db *DB) getClaim(ctx context.Context, id []byte, where string, args ...any) (metadata, data []byte, err error) {
 	found, err := list(ctx, db, func(row pgx.CollectableRow) (s stored, err error) {
 		err = row.Scan(&metadata, &s.hash, &s.size, &s.body, &s.manifest)
 		return s, err
-	}, `SELECT metadata, hash, size, body, manifest FROM {s}.claim WHERE id = $1 LIMIT 1`, id)
+	}, `SELECT metadata, hash, size, body, manifest FROM {s}.claim WHERE id = $1 `+where+` LIMIT 1`, append([]any{id}, args...)...)
 	if err != nil {
 		return nil, nil, err
 	}

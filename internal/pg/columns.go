@@ -42,8 +42,11 @@ func (db *DB) packText(s string) bytea {
 
 // unpackText undoes packText. Such text only informs, so damage to it is shown in its place.
 func (db *DB) unpackText(packed []byte) string {
-	if packed == nil {
+	switch {
+	case packed == nil:
 		return ""
+	case len(packed) == 0:
+		return "(erased)"
 	}
 	text, err := db.keys.Unpack(nil, packed, textLabel)
 	if err != nil {

@@ -20,6 +20,10 @@ DECLARE
     marked int;
 BEGIN
     PERFORM pg_advisory_xact_lock_shared('{s}.chunk'::regclass::int, 0);
+    -- At a stricter level the snapshot may be older than the lock. Then this fails if a chunk has been marked since.
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        PERFORM FROM {s}.chunk WHERE id = ANY (ids) FOR SHARE;
+    END IF;
     SELECT count(*), count(condemned) INTO have, marked FROM {s}.chunk WHERE id = ANY (ids);
     IF marked > 0 THEN
         UPDATE {s}.chunk SET condemned = NULL WHERE id = ANY (ids) AND condemned IS NOT NULL;

@@ -18,9 +18,8 @@ BEGIN
         WHEN EXISTS (SELECT FROM {s}.run WHERE id = ANY (kin) AND sealed_at IS NULL AND NOT replaced) THEN 'lineage_open'
         -- Under a business key, another run's node may have got a result that its retry needs again.
         WHEN EXISTS (
-            SELECT FROM {s}.effect e, {s}.run o, {s}.reuse u, {s}.node n
-            WHERE e.run = r.id AND e.scope IS NULL AND o.sealed_at IS NULL AND NOT o.replaced
-                AND u.run = o.id AND u.subject = e.key AND n.run = u.run AND n.seq = u.seq AND n.status = 'PROVISIONAL') THEN 'effect_shared'
+            SELECT FROM {s}.effect e JOIN {s}.reuse u ON u.subject = e.key JOIN {s}.node n ON (n.run, n.seq) = (u.run, u.seq)
+            WHERE e.run = r.id AND n.status = 'PROVISIONAL' AND NOT (SELECT replaced FROM {s}.run WHERE id = n.run)) THEN 'effect_shared'
     END;
 END $$;
 
@@ -42,7 +41,9 @@ BEGIN
     UPDATE {s}.node SET input = NULL, arg = NULL, output = NULL, version = NULL WHERE run = r.id;
     UPDATE {s}.attempt SET output = NULL, error = NULL WHERE run = r.id;
     UPDATE {s}.reuse SET request = NULL WHERE run = r.id AND request IS NOT NULL;
-    UPDATE {s}.journal SET kept = NULL, request = '', answer = NULL, why = NULL, error = NULL, rejection = NULL WHERE run = r.id;
+    -- That a call failed is part of its cost, so its error becomes empty and not null.
+    UPDATE {s}.journal SET kept = NULL, request = '', recipe = NULL, answer = NULL, why = NULL, error = substr(error, 1, 0), rejection = NULL
+    WHERE run = r.id;
     -- What never happened must not bar its key. The others keep their request's hash: a later execution finds them by it.
     DELETE FROM {s}.effect WHERE run = r.id AND status = 'NOT_DONE';
     UPDATE {s}.effect SET arg = NULL, result = NULL, error = NULL, resolved_why = NULL WHERE run = r.id;
