@@ -1,0 +1,91 @@
+package check
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"go/build"
+	"slices"
+	"strings"
+	"testing"
+
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+)
+
+func result(seq int) []byte {
+	return fmt.Appendf(nil, `{"notes":[{"seq":%d,"nonce":"n","receipt":"r%[1]d"}]}`, seq)
+}
+
+// history reads s as a schedule, a digit as that seq's result, c as a request to cancel, and E or T as the end.
+func history(script string) (events []*historypb.HistoryEvent) {
+	types := map[rune]enums.EventType{
+		's': enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED, 'c': enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED,
+		'E': enums.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED, 'T': enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED,
+	}
+	for _, c := range script {
+		event := &historypb.HistoryEvent{EventType: types[c]}
+		if c >= '1' && c <= '9' {
+			event.EventType = enums.EVENT_TYPE_ACTIVITY_TASK_COMPLETED
+			event.Attributes = &historypb.HistoryEvent_ActivityTaskCompletedEventAttributes{
+				ActivityTaskCompletedEventAttributes: &historypb.ActivityTaskCompletedEventAttributes{
+					Result: &commonpb.Payloads{Payloads: []*commonpb.Payload{{Data: result(int(c - '0'))}}},
+				},
+			}
+		}
+		events = append(events, event)
+	}
+	return events
+}
+
+func kinds(findings []Finding) (kinds []Kind) {
+	for _, f := range findings {
+		kinds = append(kinds, f.Kind)
+	}
+	return kinds
+}
+
+func TestRowsFindsEachKindOfDamage(t *testing.T) {
+	right := func(seq int) Row { return Row{Seq: seq, Digest: sha256.Sum256(result(seq))} }
+	for _, c := range []struct {
+		name, script string
+		rows         []Row
+		want, early  []Kind
+	}{
+		{"sound", "s1s2E", []Row{right(1), right(2)}, nil, nil},
+		{"twice", "s1E", []Row{right(1), right(1)}, []Kind{DuplicateRow}, []Kind{DuplicateRow}},
+		{"other bytes", "s1E", []Row{{Seq: 1}}, []Kind{DivergentRow}, []Kind{DivergentRow}},
+		{"no row", "s1s2E", []Row{right(1)}, []Kind{LostRow}, nil},
+		{"accepted and undecided", "s1E", []Row{{Seq: 1, Undecided: true}}, []Kind{LostRow}, nil},
+		{"never returned", "s1sT", []Row{right(1), right(2)}, []Kind{OrphanRow}, []Kind{OrphanRow}},
+		{"left undecided", "s1sT", []Row{right(1), {Seq: 2, Undecided: true}}, []Kind{OrphanRow}, nil},
+		{"returned after the cancellation", "ss1c2E", []Row{right(1), right(2)}, []Kind{OrphanRow}, []Kind{OrphanRow}},
+		{"lost before the cancellation", "ss1c2E", nil, []Kind{LostRow}, nil},
+		{"terminated in mid-step", "s1sss23T", []Row{right(1), right(2)}, nil, nil},
+		{"lost before the termination", "s1sT", nil, []Kind{LostRow}, nil},
+	} {
+		if got := kinds(Rows("run", history(c.script), c.rows, true)); !slices.Equal(got, c.want) {
+			t.Errorf("%s: found %q, want %q", c.name, got, c.want)
+		}
+		if got := kinds(Rows("run", history(c.script), c.rows, false)); !slices.Equal(got, c.early) {
+			t.Errorf("%s, while more may be written: found %q, want %q", c.name, got, c.early)
+		}
+	}
+}
+
+func TestEffectsFindsRepeatsAndFalseReceipts(t *testing.T) {
+	got := Effects("run", history("s1s2s3E"), map[int][]string{1: {"r1"}, 2: {"first", "r2"}, 3: {"other"}})
+	if want := []Finding{{DuplicateEffect, "run", 2, 1}, {LostEffect, "run", 3, 0}}; !slices.Equal(got, want) {
+		t.Errorf("found %v, want %v", got, want)
+	}
+}
+
+func TestCheckerImportsNothingOfTheLibrary(t *testing.T) {
+	p, err := build.ImportDir(".", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if slices.ContainsFunc(p.Imports, func(path string) bool { return strings.Contains(path, "stepledger") }) {
+		t.Errorf("it imports %q", p.Imports)
+	}
+}

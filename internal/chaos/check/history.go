@@ -1,0 +1,84 @@
+package check
+
+import (
+	"encoding/json"
+
+	"go.temporal.io/api/enums/v1"
+	historypb "go.temporal.io/api/history/v1"
+)
+
+// An Output is a node's result, as history has it.
+type Output struct {
+	Bytes          []byte
+	Nonce, Receipt string
+	// Doubtful says that the run was terminated before the output's step was over.
+	// The workflow never acted on it, so a table may keep it or void it.
+	Doubtful bool
+}
+
+// Outputs lists by seq what a closed run's nodes returned to it. A result names
+// its own seq, as {"notes": [{"seq": 1, "nonce": "…"}]}; any other is not a node's.
+func Outputs(history []*historypb.HistoryEvent) map[int]Output {
+	outputs := map[int]Output{}
+	confirm := func() {
+		for seq, output := range outputs {
+			output.Doubtful = false
+			outputs[seq] = output
+		}
+	}
+	pending, failed := 0, false
+	for _, event := range history {
+		switch event.GetEventType() {
+		case enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
+			// After a failure, it may be the same step's second try.
+			if pending == 0 && !failed {
+				confirm()
+			}
+			pending, failed = pending+1, false
+		case enums.EVENT_TYPE_ACTIVITY_TASK_FAILED, enums.EVENT_TYPE_ACTIVITY_TASK_TIMED_OUT:
+			pending, failed = pending-1, true
+		case enums.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
+			pending--
+			if seq, output, ok := outputOf(event); ok {
+				outputs[seq] = output
+			}
+		}
+		// A cancellation resolves every future at once, so no later result is accepted.
+		if event.GetEventType() == enums.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED {
+			break
+		}
+	}
+	if history[len(history)-1].GetEventType() != enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED {
+		confirm()
+	}
+	return outputs
+}
+
+func outputOf(event *historypb.HistoryEvent) (seq int, _ Output, ok bool) {
+	payloads := event.GetActivityTaskCompletedEventAttributes().GetResult().GetPayloads()
+	var result struct {
+		Notes []struct {
+			Seq            int
+			Nonce, Receipt string
+		}
+	}
+	if len(payloads) != 1 || json.Unmarshal(payloads[0].Data, &result) != nil || len(result.Notes) != 1 {
+		return 0, Output{}, false
+	}
+	n := result.Notes[0]
+	return n.Seq, Output{Bytes: payloads[0].Data, Nonce: n.Nonce, Receipt: n.Receipt, Doubtful: true}, true
+}
+
+// RanToItsEnd reports whether a run closed by its own doing, with its last activity completed.
+func RanToItsEnd(history []*historypb.HistoryEvent) bool {
+	var last int64
+	completed := false
+	for _, event := range history {
+		if event.GetEventType() == enums.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED {
+			last, completed = event.EventId, false
+		} else if done := event.GetActivityTaskCompletedEventAttributes(); done != nil && done.ScheduledEventId == last {
+			completed = true
+		}
+	}
+	return completed && history[len(history)-1].GetEventType() != enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED
+}
