@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+
+	"github.com/stepledger/stepledger/internal/tap"
+)
+
+func init() {
+	register(benchmark{name: "overhead", summary: "what wrapping a small node adds: time, round trips and history", define: func(flags *flag.FlagSet) func(context.Context, *lab) error {
+		nodes := countFlag(flags, "nodes", 200, "nodes in the run")
+		rounds := countFlag(flags, "rounds", 15, "samples of each way")
+		return func(ctx context.Context, l *lab) error {
+			return overhead(ctx, l, job{Nodes: *nodes, Bytes: kib}, *rounds)
+		}
+	}})
+}
+
+func overhead(ctx context.Context, l *lab, j job, rounds int) error {
+	plain, ours := &station{setup: l.setup(floor, j)}, &station{setup: l.setup(byReference, j)}
+	defer plain.close()
+	defer ours.close()
+	if err := errors.Join(plain.open(ctx), ours.open(ctx)); err != nil {
+		return err
+	}
+	history := map[way]float64{}
+	trialOf := func(s *station) trial {
+		return func() (float64, error) {
+			id, seconds, err := s.timedRun(ctx)
+			if err == nil {
+				history[s.Way], err = s.historyBytes(ctx, id)
+			}
+			return seconds, err
+		}
+	}
+	var samples [][]float64
+	err := l.useDBOS(ctx, j, func(app *dbosApp) (err error) {
+		samples, err = l.compare(j.String(), rounds, trialOf(plain), trialOf(ours), timing(app.run))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	trips, err := roundTrips(ctx, l, j)
+	if err != nil {
+		return err
+	}
+
+	n := float64(j.Nodes)
+	t := l.report.table(fmt.Sprintf("%s in sequence", j), "way", "run", "per node", "history per node")
+	for i, w := range []way{floor, byReference} {
+		t.row(w, inSeconds.of(samples[i]...), inSeconds.of(each(samples[i], j.Nodes)...), inBytes.of(history[w]/n))
+	}
+	step := inSeconds.of(each(samples[2], j.Nodes)...)
+	t.row(dbosSteps, inSeconds.of(samples[2]...), step, "none")
+
+	added := paired(samples[1], samples[0], func(ours, plain float64) float64 { return (ours - plain) / n })
+	l.report.atMost("wall time, against the floor", ratio(samples[1], samples[0]), 1.15)
+	l.report.atMost("time added per node, against one DBOS step", inSeconds.of(added...), step.Median)
+	l.report.atMost("round trips to Postgres per node", trips, 1)
+	l.report.atMost("history added per node", inBytes.of((history[byReference]-history[floor])/n), 400)
+	return nil
+}
+
+// roundTrips counts, on the wire, from the start of each node to the start of the next.
+func roundTrips(ctx context.Context, l *lab, j job) (figure, error) {
+	wire, err := l.tap()
+	if err != nil {
+		return figure{}, err
+	}
+	j.Nodes++
+	var starts []float64
+	s := &station{setup: l.setup(byReference, j), onNode: func() { starts = append(starts, float64(wire.Counts().RoundTrips)) }}
+	s.DSN = wire.DSN
+	if err := s.use(ctx, func() error { _, err := s.run(ctx); return err }); err != nil {
+		return figure{}, err
+	}
+	return inUnits.of(steps(starts)...), nil
+}
+
+func (l *lab) tap() (*tap.Tap, error) {
+	wire, err := tap.New(l.servers.DSN)
+	if err == nil {
+		l.atClose(wire.Close)
+	}
+	return wire, err
+}
