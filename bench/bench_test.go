@@ -3,9 +3,12 @@ package main
 import (
 	"os"
 	"testing"
+
+	"github.com/stepledger/stepledger/internal/chaos"
 )
 
 func TestMain(m *testing.M) {
 	serveAsChild()
+	chaos.ServeIfWorker()
 	os.Exit(m.Run())
 }

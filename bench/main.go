@@ -17,6 +17,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/stepledger/stepledger/internal/chaos"
 	"github.com/stepledger/stepledger/internal/local"
 )
 
@@ -39,6 +40,7 @@ var errUsage = errors.New("usage")
 
 func main() {
 	serveAsChild()
+	chaos.ServeIfWorker()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()

@@ -7,7 +7,7 @@ import (
 	"github.com/stepledger/stepledger/internal/chaos/check"
 )
 
-// The kinds of damage besides those of package check. All but the first concern the library alone.
+// The kinds of damage besides those of package check.
 const (
 	WrongEnding check.Kind = "wrong endings"    // a run failed, or ended in a way that no fault asked for
 	WrongState  check.Kind = "wrong states"     // Materialize is not EXACT where it must be, or differs from history
@@ -16,8 +16,11 @@ const (
 	Unbooked    check.Kind = "miscounted bills" // the provider's count is outside what the ledger says
 )
 
-// Damages lists every kind of damage.
-var Damages = slices.Concat(check.Kinds, []check.Kind{WrongEnding, WrongState, NeedlessFix, PaidTwice, Unbooked})
+// Damages lists the kinds that any arm can have, and LedgerDamages the rest.
+var (
+	Damages       = append(slices.Clone(check.Kinds), WrongEnding)
+	LedgerDamages = []check.Kind{WrongState, NeedlessFix, PaidTwice, Unbooked}
+)
 
 // A Report is what became of one arm.
 type Report struct {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -17,6 +18,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 
 	"github.com/stepledger/stepledger"
 	"github.com/stepledger/stepledger/internal/local"
@@ -72,7 +75,11 @@ func exitOn(err error) {
 }
 
 func clientOptions(address string) client.Options {
-	return client.Options{HostPort: address, Namespace: local.Namespace, Logger: zaplog.New(nil)}
+	reconnect := grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1, MaxDelay: time.Second}, MinConnectTimeout: patience}
+	return client.Options{
+		HostPort: address, Namespace: local.Namespace, Logger: zaplog.New(nil),
+		ConnectionOptions: client.ConnectionOptions{DialOptions: []grpc.DialOption{grpc.WithConnectParams(reconnect)}},
+	}
 }
 
 // serve waits for the servers, since a worker may be started during a crash of either.
@@ -112,23 +119,25 @@ func (s spec) serve(ctx context.Context) error {
 			return err
 		}
 		defer c.Close()
-		w := s.newWorker(c, ledger, newClients(s, pool, report))
+		h := &hurry{timeout: s.Timeout}
+		w := s.newWorker(c, ledger, newClients(s, pool, report), h)
 		if err := w.Start(); err != nil {
 			return err
 		}
 		<-ctx.Done()
-		w.Stop()
+		go w.Stop() // It can wait a minute for a poll, and only the attempts matter.
+		h.working.Lock()
 		return nil
 	})
 }
 
-func (s spec) newWorker(c client.Client, ledger *stepledger.Ledger, outside *clients) worker.Worker {
+func (s spec) newWorker(c client.Client, ledger *stepledger.Ledger, outside *clients, h *hurry) worker.Worker {
 	w := worker.New(c, s.Queue, worker.Options{
 		MaxConcurrentActivityExecutionSize: nodesAtOnce, MaxConcurrentActivityTaskPollers: 1,
 		StickyScheduleToStartTimeout: s.Timeout / 4, WorkflowPanicPolicy: worker.FailWorkflow,
 		DeadlockDetectionTimeout: time.Hour, // Being frozen looks like a deadlock.
 		WorkerStopTimeout:        patience,
-		Interceptors:             []interceptor.WorkerInterceptor{&hurry{timeout: s.Timeout}},
+		Interceptors:             []interceptor.WorkerInterceptor{h},
 	})
 	g := guarded{outside}
 	w.RegisterWorkflowWithOptions(g.workflow, workflow.RegisterOptions{Name: string(Ledger)})
@@ -147,6 +156,22 @@ func (s spec) newWorker(c client.Client, ledger *stepledger.Ledger, outside *cli
 type hurry struct {
 	interceptor.WorkerInterceptorBase
 	timeout time.Duration
+	working sync.RWMutex // read-locked by each attempt
+}
+
+func (h *hurry) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	return &watched{interceptor.ActivityInboundInterceptorBase{Next: next}, &h.working}
+}
+
+type watched struct {
+	interceptor.ActivityInboundInterceptorBase
+	working *sync.RWMutex
+}
+
+func (w *watched) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	w.working.RLock()
+	defer w.working.RUnlock()
+	return w.Next.ExecuteActivity(ctx, in)
 }
 
 func (h *hurry) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
