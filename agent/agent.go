@@ -51,7 +51,9 @@ func Run[R any](ctx context.Context, cfg Config, fn func(context.Context) (R, er
 	if err != nil {
 		return zero, err
 	}
-	defer heartbeat(ctx, s.attempt.Logger())()
+	if loop.From(ctx) == nil { // else an outer agent does
+		defer heartbeat(ctx, s.attempt.Logger())()
+	}
 	result, err := fn(loop.With(context.WithValue(ctx, sessionKey{}, s), s.scope))
 	if stopped := s.end(err); stopped != nil {
 		return zero, s.attempt.Outward(stopped)
