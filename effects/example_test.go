@@ -3,10 +3,12 @@ package effects_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 
+	"github.com/jackc/pgx/v5"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
@@ -123,6 +125,12 @@ func inNode(fns ...func(context.Context) error) {
 	ledger, err := stepledger.Open(ctx, stepledger.Config{DSN: dsn, Schema: name})
 	must(err)
 	defer ledger.Close()
+	conn, err := pgx.Connect(ctx, dsn)
+	must(err)
+	defer func() {
+		_, err := conn.Exec(ctx, "DROP SCHEMA "+name+" CASCADE")
+		must(errors.Join(err, conn.Close(ctx)))
+	}()
 	c, err := client.Dial(options)
 	must(err)
 	defer c.Close()

@@ -97,14 +97,19 @@ func (j Jira) connect() (*client, error) {
 	return c, err
 }
 
-// judgeJira names a failed login, which Jira reports as whatever a stranger would get: often HTTP 404.
+// judgeJira names a failed login, which Jira answers as it would a stranger: with HTTP 404, or with
+// HTTP 200 and only what is public.
 func (c *client) judgeJira(res *response) *failure {
 	f := c.judgeStatus(res)
 	reason := res.header.Get("X-Seraph-Loginreason")
-	if f != nil && (strings.Contains(reason, "FAILED") || strings.Contains(reason, "DENIED")) {
-		f.message += "; Jira did not accept Email and Token"
-		f.code = jiraLoginFailed
+	if res.status == http.StatusCreated || !strings.Contains(reason, "FAILED") && !strings.Contains(reason, "DENIED") {
+		return f
 	}
+	if f == nil {
+		f = &failure{verdict: unknown, message: "answered anonymously", wait: refusedLookupWait}
+	}
+	f.message += "; Jira did not accept Email and Token"
+	f.code = jiraLoginFailed
 	return f
 }
 
@@ -165,8 +170,8 @@ func findJiraIssue(ctx context.Context, c *client, key string, i JiraIssue) (Rec
 	}
 }
 
-// checkBrowsable guards an empty search, which is also what Jira answers to an expired token, and to
-// an account that may create issues but not see them.
+// checkBrowsable guards an empty search, which is also what Jira answers to an account that may create
+// issues but not see them.
 func checkBrowsable(ctx context.Context, c *client, project string) error {
 	_, err := c.get(ctx, c.url("/rest/api/3/project/"+project, nil), &struct{}{})
 	if err == nil {

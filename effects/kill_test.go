@@ -72,6 +72,7 @@ func TestKillAtEveryPointLandsOnce(t *testing.T) {
 	r := newRig(t)
 	killed := make(chan struct{})
 	var held atomic.Int32
+	var killing atomic.Bool
 	var verify []func()
 	for _, point := range []fake.Point{beforeRequest, fake.BeforeWrite, fake.AfterWrite, afterResponse, afterRecord, fake.BeforeRead} {
 		for _, kind := range allKinds {
@@ -79,9 +80,19 @@ func TestKillAtEveryPointLandsOnce(t *testing.T) {
 				continue // it has no lookup
 			}
 			arrive := sync.OnceFunc(func() { held.Add(1) })
-			hold := func(p fake.Point, _ *http.Request) {
-				if p == point {
-					arrive()
+			hold := func(p fake.Point, r *http.Request) {
+				if p != point {
+					return
+				}
+				arrive()
+				select {
+				case <-killed:
+				case <-r.Context().Done():
+					// On a slow machine an attempt times out first. Landing its request at the kill
+					// would be a lag beyond LookupLag, so it is dropped, and the next one is held.
+					if !killing.Load() {
+						panic(http.ErrAbortHandler)
+					}
 					<-killed
 				}
 			}
@@ -105,6 +116,7 @@ func TestKillAtEveryPointLandsOnce(t *testing.T) {
 		defer close(killed)
 		defer r.startProcess(t)()
 		testenv.Eventually(t, "every run to reach its point", func() bool { return int(held.Load()) == len(verify) })
+		killing.Store(true)
 	}()
 	r.startWorker(t, r.Queue+"-nodes")
 	for _, v := range verify {

@@ -95,6 +95,12 @@ func TestEmptyJiraSearchProvesNothingWithoutPermission(t *testing.T) {
 	wantOutcome(t, err, outcome{wait: time.Minute})
 }
 
+func TestAnonymousJiraSearchProvesNothing(t *testing.T) {
+	url := answering(t, 200, `{"issues":[]}`, "X-Seraph-LoginReason", "AUTHENTICATED_FAILED")
+	_, _, err := site{Kind: "jira issue", Token: token, URL: url}.effect().Lookup(t.Context(), key, "hello")
+	wantOutcome(t, err, outcome{wait: time.Minute})
+}
+
 func TestJiraSearchGoesPastAnEmptyPageAndPrefersTheOriginal(t *testing.T) {
 	e := site{Kind: "jira issue", Token: token, URL: serve(t, fake.NewJira(fake.Options{PageSize: 1}))}.effect()
 	original := mustDo(t, e, key, "hello")

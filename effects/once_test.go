@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -100,8 +101,9 @@ func writeWorkflow(ctx workflow.Context, j job) (string, error) {
 // rig is a ledger and a workflow worker. Nodes have a task queue of their own, so that their worker can be killed alone.
 type rig struct {
 	workerSpec
-	ledger *stepledger.Ledger
-	client client.Client
+	ledger  *stepledger.Ledger
+	client  client.Client
+	unknown atomic.Int32 // effects that came to need a person
 }
 
 func check(t *testing.T, err error) {
@@ -116,7 +118,9 @@ func newRig(t *testing.T) *rig {
 	options := testenv.Temporal(t)
 	r := &rig{workerSpec: workerSpec{testenv.DSN(t), testenv.Schema(t), options.HostPort, options.Namespace, rand.Text()}}
 	var err error
-	r.ledger, err = stepledger.Open(t.Context(), stepledger.Config{DSN: r.DSN, Schema: r.Schema})
+	r.ledger, err = stepledger.Open(t.Context(), stepledger.Config{DSN: r.DSN, Schema: r.Schema, OnUnknownEffect: func(context.Context, stepledger.UnknownEffect) {
+		r.unknown.Add(1)
+	}})
 	check(t, err)
 	t.Cleanup(r.ledger.Close)
 	r.client, err = client.Dial(options)
@@ -244,4 +248,23 @@ func TestOnceObeysTheVerdictAndBoundsTheLookup(t *testing.T) {
 	if !ok || node.RetryState() != enums.RETRY_STATE_NON_RETRYABLE_FAILURE {
 		t.Errorf("a missing channel gave %v, want a failure with no retry", err)
 	}
+}
+
+func TestForgottenKeyIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.startWorker(t, r.Queue+"-nodes")
+	const retention = time.Second
+	var api *fake.API
+	api = fake.NewAPI(fake.Options{RetryAfter: 2 * retention, Hook: func(p fake.Point, _ *http.Request) {
+		if p == fake.AfterWrite {
+			api.ForgetKeys()
+		}
+	}})
+	// The rate limit outlasts the key. It speaks only for the repeat, and must not clear the first call.
+	api.FailWrites(fake.ErrorAfter, fake.RateLimit, fake.RateLimit)
+	run := r.start(t, job{Site: site{Kind: "http", URL: serve(t, api), Retention: retention}})
+	testenv.Eventually(t, "the effect to become UNKNOWN, or to repeat", func() bool { return r.unknown.Load() > 0 || len(api.Writes()) > 1 })
+	check(t, r.client.TerminateWorkflow(t.Context(), run.GetID(), "", "the test is over"))
+	onlyWrite(t, api)
 }

@@ -28,7 +28,6 @@ const (
 type service interface {
 	http.Handler
 	Writes() []fake.Write
-	Reads() int
 	FailWrites(...fake.Fault)
 	FailReads(...fake.Fault)
 }
@@ -36,7 +35,7 @@ type service interface {
 // site says where an effect writes. It crosses to worker processes, so it is plain data.
 type site struct {
 	Kind, URL, Token, Parent string
-	Lag                      time.Duration
+	Lag, Retention           time.Duration
 	client                   *http.Client
 }
 
@@ -55,7 +54,7 @@ var (
 func newTarget(t *testing.T, kind string, opts fake.Options) target {
 	t.Helper()
 	opts.Token, opts.PageSize = token, 3
-	to := target{site: site{Kind: kind, Token: token, Lag: opts.Lag + 100*time.Millisecond}, chatter: func(int) {}}
+	to := target{site: site{Kind: kind, Token: token, Lag: opts.Lag + time.Second}, chatter: func(int) {}}
 	var path string
 	switch kind {
 	case "slack channel", "slack thread":
@@ -129,7 +128,7 @@ func (s site) effect() stepledger.Effect[string, string] {
 			return effects.GitHubComment{Repo: repo, Issue: s.Parent, Body: text}
 		})
 	}
-	api := effects.HTTP{BaseURL: s.URL, Header: http.Header{"Authorization": {"Bearer " + s.Token}}, HTTPClient: s.client}
+	api := effects.HTTP{BaseURL: s.URL, Header: http.Header{"Authorization": {"Bearer " + s.Token}}, KeyRetention: s.Retention, HTTPClient: s.client}
 	return adapt(api.Send(),
 		func(r effects.HTTPResponse) string { return r.Location[len("/refunds/"):] },
 		func(text string) effects.HTTPRequest { return effects.HTTPRequest{Path: "/refunds", Body: text} })

@@ -79,7 +79,6 @@ type service struct {
 	mu     sync.Mutex
 	writes []Write
 	faults map[bool][]Fault // by isWrite
-	reads  int
 }
 
 func newService(opts Options) *service {
@@ -103,13 +102,6 @@ func (s *service) Writes() []Write {
 	return slices.Clone(s.writes)
 }
 
-// Reads returns the number of read requests so far, failed ones included.
-func (s *service) Reads() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.reads
-}
-
 // FailWrites queues one fault for each of the next write requests.
 func (s *service) FailWrites(faults ...Fault) { s.queue(true, faults) }
 
@@ -125,9 +117,6 @@ func (s *service) queue(write bool, faults []Fault) {
 func (s *service) nextFault(write bool) Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !write {
-		s.reads++
-	}
 	queued := s.faults[write]
 	if len(queued) == 0 {
 		return Pass
