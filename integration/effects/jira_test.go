@@ -70,7 +70,7 @@ func TestLookupFindsTheJiraClientsIssue(t *testing.T) {
 
 func TestJiraClientUnderstandsTheErrors(t *testing.T) {
 	_, client, _ := newJira(t)
-	_, res, err := client.Issue.Search("project = SEC", nil) //nolint:staticcheck // the removed endpoint is the subject
+	_, res, err := client.Issue.Search("project = SEC", nil)
 	if err == nil || res.StatusCode != http.StatusGone {
 		t.Errorf("got %v from the old search, want HTTP 410", err)
 	}
