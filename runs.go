@@ -147,7 +147,7 @@ func (l *Ledger) Runs(ctx context.Context, filter RunFilter) iter.Seq2[RunSummar
 }
 
 var outcomes = []string{pg.OutcomeOpen, string(wire.OutcomeCompleted), string(wire.OutcomeFailed), string(wire.OutcomeCancelled),
-	string(wire.OutcomeContinued), string(wire.OutcomeTerminated), string(wire.OutcomeTimedOut)}
+	string(wire.OutcomeContinued), string(wire.OutcomeTerminated), string(wire.OutcomeTimedOut), "unknown"}
 
 func (f RunFilter) query() (pg.RunQuery, error) {
 	q := pg.RunQuery{Namespace: f.Namespace, WorkflowID: f.WorkflowID, WorkflowType: f.WorkflowType, Labels: f.Labels, Since: f.Since, Until: f.Until}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/report"
 )
 
@@ -21,13 +20,19 @@ func ledgerCommand(a *app) *cobra.Command {
 
 A row is PROVISIONAL until the workflow's commit names the output that it accepted,
 then COMMITTED; or ABANDONED if it has none. WASTED counts the tokens that were billed
-and that no accepted attempt used. With --json, each row also lists its attempts.`,
+and that no accepted attempt used. With --json, each row also lists its attempts.
+
+--follow prints each row and effect as it changes, until the run is sealed. It goes on
+through continue-as-new and resets, unless --run pins it to one run. A run that was
+terminated or timed out stays open until 'stepledger reconcile' seals it.`,
 		Example: `  stepledger ledger my-workflow
+  stepledger ledger my-workflow --follow
   stepledger ledger my-workflow --json | jq '.rows[] | select(.attempt > 1)'`,
 		Args: needs("WORKFLOW_ID"),
 	}
 	a.jsonFlag(cmd)
 	runRef := a.runFlags(cmd)
+	follow := cmd.Flags().BoolP("follow", "f", false, "watch the run until it is sealed; with --json, print a line for each change")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ref, err := runRef(args[0])
 		if err != nil {
@@ -37,8 +42,10 @@ and that no accepted attempt used. With --json, each row also lists its attempts
 		if err != nil {
 			return err
 		}
-		run := record.Run{Namespace: ref.Namespace, WorkflowID: ref.WorkflowID, RunID: ref.RunID}
-		l, err := report.ReadLedger(cmd.Context(), db, record.Ref{Run: run, Follow: ref.Follow})
+		if *follow {
+			return a.follow(cmd.Context(), db, recordRef(ref))
+		}
+		l, err := report.ReadLedger(cmd.Context(), db, recordRef(ref))
 		if err != nil {
 			return err
 		}

@@ -106,11 +106,16 @@ func (e escaped) Format(f fmt.State, verb rune) {
 }
 
 // json prints v as one indented JSON value. Raw JSON within keeps its key order and its digits.
-func (p *printer) json(v any) error {
+func (p *printer) json(v any) error { return p.encode(v, "  ") }
+
+// jsonLine is json on one line.
+func (p *printer) jsonLine(v any) error { return p.encode(v, "") }
+
+func (p *printer) encode(v any, indent string) error {
 	var b strings.Builder
 	encoder := json.NewEncoder(&b)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	if err := encoder.Encode(v); err != nil {
 		return fmt.Errorf("encode the output: %w", err)
 	}

@@ -3,11 +3,12 @@ package fold
 import (
 	"bytes"
 	"strconv"
+	"strings"
 )
 
 // Difference is a place where two JSON values part. A side that lacks the place is nil.
 type Difference struct {
-	// Path is like "findings[2].severity", and empty for the value as a whole.
+	// Path is like findings[2].severity or scores["a.b"], and empty for the value as a whole.
 	Path          string
 	Before, After []byte
 }
@@ -40,21 +41,29 @@ func (d *differ) objects(path string, before, after []byte) bool {
 	if errA != nil || errB != nil {
 		return false
 	}
-	if path != "" {
-		path += "."
-	}
 	rest := make(map[string][]byte, len(b))
 	for _, m := range b {
 		rest[m.Key] = m.Value
 	}
 	for _, m := range a {
-		d.compare(path+m.Key, m.Value, rest[m.Key])
+		d.compare(member(path, m), m.Value, rest[m.Key])
 		delete(rest, m.Key)
 	}
 	for _, m := range b {
-		d.compare(path+m.Key, nil, rest[m.Key])
+		d.compare(member(path, m), nil, rest[m.Key])
 	}
 	return true
+}
+
+// member extends a path by a key, which is quoted if it would otherwise read as something else.
+func member(path string, m Member) string {
+	switch {
+	case m.Key == "" || strings.ContainsAny(m.Key, ".[$") || len(m.RawKey) != len(m.Key)+2:
+		return path + "[" + string(m.RawKey) + "]"
+	case path == "":
+		return m.Key
+	}
+	return path + "." + m.Key
 }
 
 func (d *differ) lists(path string, before, after []byte) bool {

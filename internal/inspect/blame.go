@@ -38,12 +38,13 @@ type RowRef struct {
 	Node          string        `json:"node"`
 	Kind          string        `json:"kind"`
 	Status        record.Status `json:"status"`
+	Abandoned     string        `json:"abandoned,omitempty"`
 	Attempt       int32         `json:"attempt,omitempty"`
 	InheritedFrom string        `json:"inherited_from,omitempty"`
 }
 
 func refOf(r pg.ReportRow) RowRef {
-	return RowRef{r.Seq, r.Node, r.Kind.String(), r.Status, r.Fence.Attempt, r.InheritedFrom}
+	return RowRef{r.Seq, r.Node, r.Kind.String(), r.Status, r.Abandoned, r.Fence.Attempt, r.InheritedFrom}
 }
 
 // CallSource is a call that a value may have come from. HoldsValue says that the value's text is in its answer.

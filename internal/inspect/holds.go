@@ -33,10 +33,10 @@ func holds(answer, value []byte) bool {
 
 // textsOf lists the texts in an answer. A stream's are joined from the pieces that its events bring under one key.
 func textsOf(answer []byte, nesting int) (texts []string) {
-	switch {
-	case json.Valid(answer):
+	if json.Valid(answer) {
 		leaves(answer, "", func(_, leaf string) { texts = append(texts, leaf) })
-	case provider.IsStream(answer):
+	} else {
+		texts = []string{string(answer)}
 		pieces := map[string][]string{}
 		for _, event := range provider.Events(answer) {
 			if json.Valid(event.Data) {
@@ -46,8 +46,6 @@ func textsOf(answer []byte, nesting int) (texts []string) {
 		for _, joined := range pieces {
 			texts = append(texts, strings.Join(joined, ""))
 		}
-	default:
-		texts = []string{string(answer)}
 	}
 	for _, text := range texts {
 		// A model's JSON often stands amid prose, or in a code fence.

@@ -134,3 +134,11 @@ func (db *DB) resume(ctx context.Context, text string) (c cursor, now string, er
 	}
 	return c, now, nil
 }
+
+// LastChange is a value that differs once anything of the run has changed.
+func (db *DB) LastChange(ctx context.Context, run int64) (xid uint64, err error) {
+	err = db.reading(ctx, func() error {
+		return db.pool.QueryRow(ctx, db.sql(`SELECT coalesce((SELECT xid FROM {s}.change WHERE run = $1), '0')`), run).Scan(&xid)
+	})
+	return xid, err
+}

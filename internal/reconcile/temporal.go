@@ -53,27 +53,34 @@ func (r *reconciler) describe(ctx context.Context, run record.Run) (*workflowser
 
 func (r *reconciler) readHistory(ctx context.Context, run record.Run) (*history, error) {
 	h := newHistory(run, r.decoder(ctx))
+	if err := r.eachEvent(ctx, run, h.add); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+func (r *reconciler) eachEvent(ctx context.Context, run record.Run, add func(*historypb.HistoryEvent) error) error {
 	request := &workflowservice.GetWorkflowExecutionHistoryRequest{Namespace: run.Namespace, Execution: executionOf(run)}
 	for {
 		page, err := ask(ctx, r.service.GetWorkflowExecutionHistory, request)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		events := page.GetHistory().GetEvents()
 		for _, blob := range page.GetRawHistory() { // Some servers are set to send it so.
 			var batch historypb.History
 			if err := proto.Unmarshal(blob.GetData(), &batch); err != nil {
-				return nil, fmt.Errorf("read the history: %w", err)
+				return fmt.Errorf("read the history: %w", err)
 			}
 			events = append(events, batch.GetEvents()...)
 		}
 		for _, event := range events {
-			if err := h.add(event); err != nil {
-				return nil, err
+			if err := add(event); err != nil {
+				return err
 			}
 		}
 		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
-			return h, nil
+			return nil
 		}
 	}
 }

@@ -28,8 +28,10 @@ BEGIN
         SELECT NULL, NULL, NULL, NULL INTO c.kept, c.why, c.error, c.rejection;
     END IF;
     INSERT INTO {s}.journal AS old VALUES (c.*)
-    ON CONFLICT (id) DO UPDATE SET finished_at = c.finished_at, kept = c.kept, answer = c.answer, error = c.error,
-        rejection = c.rejection, fruitless = c.fruitless, possibly_billed = c.possibly_billed,
+    ON CONFLICT (id) DO UPDATE SET finished_at = c.finished_at, answer = c.answer, error = c.error,
+        -- A call can be withdrawn while it is in flight.
+        kept = CASE WHEN old.rejection IS NULL THEN c.kept END, rejection = coalesce(c.rejection, old.rejection),
+        fruitless = c.fruitless, possibly_billed = c.possibly_billed,
         model = c.model, usd = c.usd, input_tokens = c.input_tokens, output_tokens = c.output_tokens,
         cache_read_tokens = c.cache_read_tokens, cache_write_tokens = c.cache_write_tokens, reasoning_tokens = c.reasoning_tokens
     WHERE old.finished_at IS NULL;
