@@ -28,6 +28,9 @@ func (h *history) schedule(event *historypb.HistoryEvent) error {
 		return err
 	}
 	env, err := wire.ParseEnvelope(p)
+	if name := context.ActivityType; env == nil && err == nil && (name == wire.CommitActivity || name == wire.SealActivity) {
+		err = fmt.Errorf("%w: the input of %s is no envelope: use the workers' data converter", errOpaque, name)
+	}
 	if env == nil {
 		return err
 	}

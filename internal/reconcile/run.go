@@ -59,7 +59,7 @@ func (p *repair) mend(ctx context.Context, kin []record.Summary) (err error) {
 	case p.history == nil:
 		p.history, p.log = &history{workflowType: p.summary.WorkflowType, info: p.summary.RunInfo, outcome: outcomeUnknown}, forsaken(p.rows)
 	default:
-		if p.log, err = derive(p.history, p.rows); err != nil {
+		if p.log, err = derive(p.history, p.summary, p.rows); err != nil {
 			return err
 		}
 	}
