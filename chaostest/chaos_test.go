@@ -12,6 +12,7 @@ import (
 	"github.com/stepledger/stepledger/internal/chaos"
 	"github.com/stepledger/stepledger/internal/chaos/check"
 	"github.com/stepledger/stepledger/internal/seam"
+	"github.com/stepledger/stepledger/internal/testenv"
 )
 
 var (
@@ -22,7 +23,7 @@ var (
 
 func TestMain(m *testing.M) {
 	chaos.ServeIfWorker()
-	os.Exit(m.Run())
+	testenv.Main(m)
 }
 
 // everyKind has each kind of fault, and a kill at each point that loses something.

@@ -57,40 +57,36 @@ type Plan [][]Fault
 
 // NewPlan deals faults of every kind over the runs. The same arguments give the same plan.
 func NewPlan(seed uint64, runs, faults int) (Plan, error) {
-	// A crash of a server hits every run in flight, so a few go a long way. Endings come first: see deal.
-	var kinds []Kind
-	add := func(kind Kind, n int) { kinds = append(kinds, slices.Repeat([]Kind{kind}, n)...) }
-	add(Cancel, min(faults/25, runs/10))
-	add(Terminate, min(faults/25, runs/10))
-	add(RestartPostgres, faults/50)
-	add(RestartTemporal, faults/100)
-	add(Reset, faults*8/100)
-	add(Cut, faults*15/100)
-	add(ZombieBeside, faults*8/100)
-	add(ZombieBehind, faults*12/100)
-	add(ZombieLast, faults*5/100)
-	add(Kill, max(0, faults-len(kinds)))
-	return deal(seed, runs, faults, kinds)
+	// Endings are dealt first, so that no other fault is put behind one.
+	// A crash of a server hits every run in flight, so a few go a long way.
+	return deal(seed, runs, faults, []share{
+		{Cancel, min(faults/25, runs/10)}, {Terminate, min(faults/25, runs/10)},
+		{RestartPostgres, faults / 50}, {RestartTemporal, faults / 100},
+		{Reset, faults * 8 / 100}, {Cut, faults * 15 / 100},
+		{ZombieBeside, faults * 8 / 100}, {ZombieBehind, faults * 12 / 100}, {ZombieLast, faults * 5 / 100},
+	})
 }
 
 // NewCrashPlan is NewPlan with kills alone.
-func NewCrashPlan(seed uint64, runs, faults int) (Plan, error) {
-	return deal(seed, runs, faults, slices.Repeat([]Kind{Kill}, max(0, faults)))
-}
+func NewCrashPlan(seed uint64, runs, faults int) (Plan, error) { return deal(seed, runs, faults, nil) }
 
 const maxFaultsPerRun = 20
 
-func deal(seed uint64, runs, faults int, kinds []Kind) (Plan, error) {
+type share struct {
+	kind Kind
+	n    int
+}
+
+// deal makes kills of the faults that the shares leave.
+func deal(seed uint64, runs, faults int, shares []share) (Plan, error) {
 	if runs < 1 || faults < 0 || faults > runs*maxFaultsPerRun {
 		return nil, fmt.Errorf("%d faults cannot be dealt over %d runs: give at least one run, and from 0 to %d faults for each", faults, runs, maxFaultsPerRun)
 	}
 	rng, plan := rand.New(rand.NewPCG(seed, 0)), make(Plan, runs)
-	for _, kind := range kinds {
-		for {
-			run, f := rng.IntN(runs), draw(rng, kind)
-			if f.fits(plan[run]) {
-				plan[run] = append(plan[run], f)
-				break
+	for _, s := range append(shares, share{Kill, faults}) {
+		for s.n > 0 && faults > 0 {
+			if run, f := rng.IntN(runs), draw(rng, s.kind); f.fits(plan[run]) {
+				plan[run], s.n, faults = append(plan[run], f), s.n-1, faults-1
 			}
 		}
 	}
