@@ -35,8 +35,8 @@ func (db *DB) Health(ctx context.Context, namespace string) (h Health, err error
 				(SELECT coalesce(sum(pg_total_relation_size(c.oid)), 0)::bigint FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 					WHERE n.nspname = $2 AND c.relkind = 'r'),
 				runs.*, effects.*, claims.*
-			FROM (SELECT count(*), count(*) FILTER (WHERE sealed_at IS NULL AND lineage IS NOT NULL),
-						count(*) FILTER (WHERE cardinality(diverged) > 0 OR unproven NOT IN ('null', '[]'))
+			FROM (SELECT count(*), count(*) FILTER (WHERE sealed_at IS NULL AND erased_at IS NULL AND lineage IS NOT NULL),
+						count(*) FILTER (WHERE lineage IS NOT NULL AND (cardinality(diverged) > 0 OR unproven NOT IN ('null', '[]')))
 					FROM {s}.run WHERE $1 IN ('', namespace)) runs,
 				(SELECT count(*), min(coalesce(e.unknown_since, e.started_at))
 					FROM {s}.effect e JOIN {s}.run r ON r.id = e.run WHERE $1 IN ('', r.namespace) AND `+needsPerson+`) effects,
@@ -51,5 +51,5 @@ func (db *DB) Health(ctx context.Context, namespace string) (h Health, err error
 // OldestUnsealed lists the runs that Health counts as unsealed, oldest first.
 func (db *DB) OldestUnsealed(ctx context.Context, namespace string, limit int) ([]record.Run, error) {
 	return list(ctx, db, pgx.RowToStructByPos[record.Run], `SELECT namespace, workflow_id, run_id FROM {s}.run
-		WHERE sealed_at IS NULL AND lineage IS NOT NULL AND $1 IN ('', namespace) ORDER BY id LIMIT $2`, storable(namespace), limit)
+		WHERE sealed_at IS NULL AND erased_at IS NULL AND lineage IS NOT NULL AND $1 IN ('', namespace) ORDER BY id LIMIT $2`, storable(namespace), limit)
 }
