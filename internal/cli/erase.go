@@ -41,14 +41,11 @@ only with --execute. There is no undo.`,
 		return needs("WORKFLOW_ID")(cmd, args)
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		subject := retention.Subject{WorkflowID: strings.Join(args, ""), Labels: map[string]string{}}
-		for _, label := range *labels {
-			key, value, ok := strings.Cut(label, "=")
-			if _, twice := subject.Labels[key]; !ok || key == "" || twice {
-				return usagef("--label %q: write KEY=VALUE, and each key once", label)
-			}
-			subject.Labels[key] = value
+		wanted, err := parseLabels(*labels)
+		if err != nil {
+			return err
 		}
+		subject := retention.Subject{WorkflowID: strings.Join(args, ""), Labels: wanted}
 		db, t, err := a.ledgerAndNamespace(cmd.Context())
 		if err != nil {
 			return err

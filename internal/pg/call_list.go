@@ -44,7 +44,7 @@ func (db *DB) listReuses(ctx context.Context, run record.Summary) ([]ListedReuse
 
 // listCalls lists the calls that a run made, inherited or replayed, in the order in which they started.
 func (db *DB) listCalls(ctx context.Context, run record.Summary) ([]ListedCall, error) {
-	return list(ctx, db, func(row pgx.CollectableRow) (c ListedCall, err error) {
+	return survey(ctx, db, func(row pgx.CollectableRow) (c ListedCall, err error) {
 		var request, recipe, answer, why, failure, rejection []byte
 		var finishedAt *time.Time
 		var billed bool

@@ -128,7 +128,7 @@ func (db *DB) Cost(ctx context.Context, f CostFilter) (CostReport, error) {
 		model string
 	}
 	args := []any{storable(f.Namespace), storable(f.WorkflowID), storable(f.RunID), f.Since, f.MaxRuns}
-	lines, err := list(ctx, db, func(row pgx.CollectableRow) (l line, err error) {
+	lines, err := survey(ctx, db, func(row pgx.CollectableRow) (l line, err error) {
 		var billed, wasted, saved sums
 		if err := row.Scan(&l.split, &l.runs, &l.Namespace, &l.WorkflowID, &l.RunID, &l.Node, &l.model, &l.PossiblyBilledCalls,
 			&billed.counts, &billed.usd, &wasted.counts, &wasted.usd, &saved.counts, &saved.usd); err != nil {

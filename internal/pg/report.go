@@ -66,7 +66,7 @@ type ReportCalls struct {
 
 // ReportRows returns a run's rows in the order of their seqs.
 func (db *DB) ReportRows(ctx context.Context, run record.Summary) ([]ReportRow, error) {
-	return list(ctx, db, func(row pgx.CollectableRow) (r ReportRow, err error) {
+	return survey(ctx, db, func(row pgx.CollectableRow) (r ReportRow, err error) {
 		var (
 			fence, settledAt      *time.Time
 			arg                   []byte

@@ -104,7 +104,7 @@ func (db *DB) Runs(ctx context.Context, q RunQuery) iter.Seq2[ListedRun, error] 
 			before = math.MaxInt64
 		}
 		for size := range pageSizes(q.Limit) {
-			page, err := list(ctx, db, db.scanListedRun, runsQuery, q.args(before, size)...)
+			page, err := survey(ctx, db, db.scanListedRun, runsQuery, q.args(before, size)...)
 			if err != nil {
 				yield(ListedRun{}, err)
 				return
@@ -145,4 +145,19 @@ func (db *DB) ListRun(ctx context.Context, ref record.Ref) (ListedRun, error) {
 		}
 	}
 	return ListedRun{}, refError(ref, false, pgx.ErrNoRows)
+}
+
+// survey is list for a query on the private views. Postgres overrates their many subqueries, and
+// would spend seconds compiling a query that runs in milliseconds.
+func survey[T any](ctx context.Context, db *DB, scan pgx.RowToFunc[T], query string, args ...any) (items []T, err error) {
+	err = db.reading(ctx, func() error {
+		var batch pgx.Batch // It is one transaction, so the setting stays off the pool's connections.
+		batch.Queue(`SELECT set_config('jit', 'off', true)`)
+		batch.Queue(db.sql(query), args...).Query(func(rows pgx.Rows) (err error) {
+			items, err = pgx.CollectRows(rows, scan)
+			return err
+		})
+		return db.pool.SendBatch(ctx, &batch).Close()
+	})
+	return items, err
 }
