@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -24,6 +25,15 @@ import (
 )
 
 const turns = 10
+
+var everyForm = flag.Bool("every-form", false, "kill each loop both streaming and not, which takes twice as long")
+
+func killedForms() []form {
+	if *everyForm {
+		return forms()
+	}
+	return []form{{"anthropic", true}, {"chat", false}, {"responses", true}, {"gemini", false}, {"eino", true}}
+}
 
 // tenTurns calls three tools in each turn but the last.
 func tenTurns(r fakemodel.Request) fakemodel.Reply {
@@ -48,14 +58,14 @@ func boundaries() (all []boundary) {
 	return all
 }
 
-// TestKilledAtEveryBoundary runs every form of the loop in one worker process,
+// TestKilledAtEveryBoundary runs all the loops in one worker process,
 // kills the process when all have reached a boundary, and starts another that
 // goes on to the next.
 func TestKilledAtEveryBoundary(t *testing.T) {
 	env, fake, options := nodetest.New(t, stepledger.Config{}), startFake(t, tenTurns), testenv.Temporal(t)
 	plan := workerPlan{
 		DSN: env.Config.DSN, Schema: env.Config.Schema, Temporal: options.HostPort, Namespace: options.Namespace,
-		Queue: env.Config.Schema + "-nodes", Model: fake.URL,
+		Queue: env.Config.Schema + "-nodes", Model: fake.URL, Loops: len(killedForms()),
 	}
 	runs := startLoops(t, env, plan.Queue)
 
@@ -95,7 +105,7 @@ func TestKilledAtEveryBoundary(t *testing.T) {
 	}
 
 	// The check must be able to fail.
-	f := forms()[0]
+	f := killedForms()[0]
 	want, log := uninterrupted(t, f), fake.Log()
 	other := want
 	other.Turns = other.Turns[1:]
@@ -167,7 +177,7 @@ func startLoops(t *testing.T, env *nodetest.Env, nodeQueue string) map[form]clie
 	}
 	t.Cleanup(w.Stop)
 	runs := map[form]client.WorkflowRun{}
-	for _, f := range forms() {
+	for _, f := range killedForms() {
 		run, err := env.Client.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{TaskQueue: queue, WorkflowRunTimeout: 10 * time.Minute}, "loop", f)
 		if err != nil {
 			t.Fatal(err)

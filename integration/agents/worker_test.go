@@ -26,6 +26,7 @@ const workerEnv = "STEPLEDGER_TEST_AGENT_WORKER"
 
 type workerPlan struct {
 	DSN, Schema, Temporal, Namespace, Queue, Model string
+	Loops                                          int
 	Stop                                           boundary
 }
 
@@ -72,7 +73,8 @@ func runWorker(encoded string) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	w := worker.New(c, plan.Queue, worker.Options{DisableWorkflowWorker: true})
+	// With every slot taken it stops polling, so no task is handed to it once it is dead.
+	w := worker.New(c, plan.Queue, worker.Options{DisableWorkflowWorker: true, MaxConcurrentActivityExecutionSize: plan.Loops})
 	ledger.Register(w, loopNode(plan))
 	if err := w.Start(); err != nil {
 		log.Fatal(err)

@@ -119,10 +119,10 @@ func spendInUSD(s pg.Spend) string {
 	if s.PricedUSD > 0 && s.PricedUSD < 0.0001 {
 		text = fmt.Sprintf("$%.8f", s.PricedUSD)
 	}
-	switch {
-	case s.UnpricedCalls == 0:
+	switch s.UnpricedCalls {
+	case 0:
 		return text
-	case s.UnpricedCalls == s.Calls:
+	case s.Calls:
 		return "unknown"
 	}
 	return "at least " + text
