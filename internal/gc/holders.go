@@ -19,7 +19,7 @@ import (
 )
 
 // skew allows for the clocks of Postgres and Temporal to differ, and for a message to arrive after its payloads were stored.
-const skew = 10 * time.Minute
+var skew = 10 * time.Minute
 
 // Holder is a schedule, or else a run, that points to a claim.
 type Holder struct {
@@ -45,7 +45,8 @@ func (t Temporal) Holders(ctx context.Context, claims []pg.ClaimInfo, progress P
 			last = c.StoredAt
 		}
 	}
-	if err := s.histories(ctx, first.Add(-skew), last.Add(skew)); err != nil {
+	s.from, s.to = first.Add(-skew), last.Add(skew)
+	if err := s.histories(ctx); err != nil {
 		return nil, t.explain(err)
 	}
 	return s.found, t.explain(s.schedules(ctx))
@@ -54,6 +55,7 @@ func (t Temporal) Holders(ctx context.Context, claims []pg.ClaimInfo, progress P
 type search struct {
 	Temporal
 	wanted   map[string]bool
+	from, to time.Time // when they were stored
 	progress Progress
 
 	mu    sync.Mutex
@@ -84,14 +86,13 @@ func (s *search) tell() {
 	s.progress.Tell("reading histories and schedules", s.read, 0)
 }
 
-// histories reads the runs that were open at some time between from and to.
-func (s *search) histories(ctx context.Context, from, to time.Time) error {
-	// A reset run has a new StartTime, but the ExecutionTime of the history that it copied.
+// histories reads the runs that were open between s.from and s.to. Visibility dates
+// a reset run from its reset, so it takes a look at every run that is open now, too.
+func (s *search) histories(ctx context.Context) error {
 	request := &workflowservice.ListWorkflowExecutionsRequest{Namespace: s.Namespace, Query: fmt.Sprintf(
-		"(StartTime <= '%[2]s' OR ExecutionTime <= '%[2]s') AND (CloseTime IS NULL OR CloseTime >= '%[1]s')",
-		from.UTC().Format(time.RFC3339), to.UTC().Format(time.RFC3339))}
+		"CloseTime IS NULL OR (CloseTime >= '%s' AND StartTime <= '%s')", s.from.UTC().Format(time.RFC3339Nano), s.to.UTC().Format(time.RFC3339Nano))}
 	for {
-		page, err := s.Client.WorkflowService().ListWorkflowExecutions(ctx, request)
+		page, err := s.Client.ListWorkflow(ctx, request)
 		if err == nil {
 			_, err = Ask(ctx, page.GetExecutions(), s.history)
 		}
@@ -112,7 +113,7 @@ func (s *search) history(ctx context.Context, info *workflowpb.WorkflowExecution
 		if err == nil {
 			err = s.note(ctx, by, event)
 		}
-		if err != nil {
+		if err != nil || (event.GetEventId() == 1 && event.GetEventTime().AsTime().After(s.to)) {
 			return none, err
 		}
 	}

@@ -3,7 +3,7 @@ package gc
 import (
 	"context"
 	"errors"
-	"strings"
+	"regexp"
 	"time"
 
 	"github.com/sourcegraph/conc/pool"
@@ -81,7 +81,8 @@ func (t Temporal) Describe(ctx context.Context, workflowID, runID string) (Prese
 	return Running, t.explain(err)
 }
 
-var queryText = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+// quotable is the start of an id that a visibility query can hold as it is. Not every store honours escapes.
+var quotable = regexp.MustCompile(`^[^'"\\\x00-\x1f]*`)
 
 // Presence is Describe for a workflow id that may be a schedule's. A schedule's input is stored
 // under its action's id, which no run has, and the runs outlive the schedule.
@@ -89,15 +90,24 @@ func (t Temporal) Presence(ctx context.Context, workflowID string) (Presence, er
 	if presence, err := t.Describe(ctx, workflowID, ""); presence != Gone {
 		return presence, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	resp, err := t.Client.WorkflowService().CountWorkflowExecutions(ctx, &workflowservice.CountWorkflowExecutionsRequest{
-		Namespace: t.Namespace, Query: "TemporalScheduledById IS NOT NULL AND WorkflowId STARTS_WITH '" + queryText.Replace(workflowID) + "-'",
-	})
-	if err == nil && resp.GetCount() == 0 {
-		return Gone, nil
+	request := &workflowservice.ListWorkflowExecutionsRequest{Namespace: t.Namespace, Query: "TemporalScheduledById IS NOT NULL"}
+	if prefix := quotable.FindString(workflowID + "-"); prefix != "" {
+		request.Query += " AND WorkflowId STARTS_WITH '" + prefix + "'"
 	}
-	return Prefix, t.explain(err)
+	for {
+		page, err := t.Client.ListWorkflow(ctx, request)
+		if err != nil {
+			return Prefix, t.explain(err)
+		}
+		for _, info := range page.GetExecutions() {
+			if scheduledID.ReplaceAllString(info.GetExecution().GetWorkflowId(), "") == workflowID {
+				return Prefix, nil
+			}
+		}
+		if request.NextPageToken = page.GetNextPageToken(); len(request.NextPageToken) == 0 {
+			return Gone, nil
+		}
+	}
 }
 
 // Recognize refuses a Temporal that has none of the ledger's runs since a time, those of some workflow ids aside.

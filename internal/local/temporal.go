@@ -72,6 +72,8 @@ func (t *temporal) settings() map[string]string {
 		"history.timerProcessorMaxTimeShift":  `"10ms"`,
 		"system.enableActivityEagerExecution": "true",
 		"frontend.enableServerVersionCheck":   "false",
+		// Else deleting a workflow that has just closed takes half a minute.
+		"history.transferProcessorEnsureCloseBeforeDelete": "false",
 	}
 	maps.Copy(settings, t.TemporalSettings)
 	return settings

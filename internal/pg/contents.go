@@ -104,7 +104,7 @@ func (db *DB) join(v stored, bodies map[string][]byte) (value []byte, err error)
 	// The whole's hash vouches for every chunk. Theirs are needed only to name the one at fault.
 	start := 0
 	for i, end := range ends {
-		if id := v.manifest[i*idSize:][:idSize]; wire.Sum(value[start:end]) != db.keys.Reveal(id) {
+		if id := v.manifest[i*idSize : min((i+1)*idSize, len(v.manifest))]; wire.Sum(value[start:end]) != db.keys.Reveal(id) {
 			return nil, fault.New(fault.Damaged, "chunk %x is altered: it does not match its hash", id)
 		}
 		start = end
