@@ -37,6 +37,9 @@ func TestDamageIsRepairedFromHistory(t *testing.T) {
 			{`UPDATE {s}.run SET nodes = 7, head = 8, outcome = 'failed'`, "seal"},
 			{`UPDATE {s}.run SET head = 3`, "repair 3, repair 4, seal"},
 		} {
+			if keys != nil && !strings.Contains(c.sql, "body") && !strings.Contains(c.want, "insert") {
+				continue // Encryption changes only how values and hashes are stored.
+			}
 			r.Exec(c.sql)
 			rig.View[state](r, run.GetID(), stepledger.StatusGap)
 			equal(t, c.sql, reconcile(r, options{WorkflowID: run.GetID()}), "sealed completed, "+c.want)

@@ -109,6 +109,23 @@ func TestRunsThroughAnOutageBecomeExact(t *testing.T) {
 	}
 }
 
+func TestSealWhoseLastPieceWasNeverSentIsRecovered(t *testing.T) {
+	t.Parallel()
+	r, postgres := warnRig(t)
+	want := state{Notes: []string{strings.Repeat("a", 300<<10), strings.Repeat("b", 300<<10)}}
+	r.Work(func(ctx workflow.Context) error {
+		_, _ = graphOf(false, func(ctx workflow.Context, g *graph) error {
+			return errors.Join(g.Apply(ctx, "a", notes{want.Notes[:1]}), g.Apply(ctx, "b", notes{want.Notes[1:]}), errors.New("only the graph fails"))
+		})(ctx)
+		return nil
+	})
+	postgres.down.Store(true)
+	id := r.Finish().GetID()
+	postgres.down.Store(false)
+	equal(t, "report", reconcile(r, options{WorkflowID: id}), "sealed failed, insert 0, insert 1, insert 2, seal")
+	exact(r, id, want)
+}
+
 func TestOutgrownSealIsFound(t *testing.T) {
 	t.Parallel()
 	r, postgres := warnRig(t)

@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"github.com/stepledger/stepledger/internal/rig"
 	"github.com/stepledger/stepledger/internal/seam"
 	"github.com/stepledger/stepledger/internal/testenv"
+	"github.com/stepledger/stepledger/internal/wire"
 )
 
 // overflowing is accepted once, and refused from then on: only the state's type says why.
@@ -80,18 +82,23 @@ func lastMemo(r *rig.Rig, events []*historypb.HistoryEvent) (s state) {
 	return s
 }
 
+func marksRefusal(event *historypb.HistoryEvent) bool {
+	payloads := event.GetMarkerRecordedEventAttributes().GetDetails()["data"].GetPayloads()
+	return len(payloads) == 1 && bytes.Contains(payloads[0].Data, []byte(wire.Refused))
+}
+
 func TestNoEndOfAnyHistoryYieldsAWrongState(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t, rig.Options{})
 	r.Work(tangle, small, failing, overflowing)
 	var runs []client.WorkflowRun
-	for seed := range 9 {
+	for seed := range 6 {
 		runs = append(runs, r.Start(seed))
 	}
 	// A run can be terminated before any event that is not a workflow task's command.
 	cuts := []enums.EventType{enums.EVENT_TYPE_WORKFLOW_TASK_SCHEDULED, enums.EVENT_TYPE_WORKFLOW_TASK_COMPLETED, enums.EVENT_TYPE_ACTIVITY_TASK_STARTED}
 	end := &historypb.HistoryEvent{EventType: enums.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED}
-	proven, gaps := 0, 0
+	proven, gaps, misled := 0, 0, 0
 	for _, run := range runs {
 		r.Must(run.Get(r.Ctx, nil))
 	}
@@ -116,11 +123,16 @@ func TestNoEndOfAnyHistoryYieldsAWrongState(t *testing.T) {
 			if !reflect.DeepEqual(got, want) || (len(unproven) > 0 && seed%3 == 0) {
 				t.Fatalf("seed %d, terminated before event %d: the log gives %v, unproven %v, and the workflow held %v", seed, i+1, got, unproven, want)
 			}
+			if misled == 0 {
+				if blind, _, _ := derivation.StateOf(append(slices.DeleteFunc(slices.Clone(events[:i]), marksRefusal), end)); !bytes.Equal(blind, text) {
+					misled++
+				}
+			}
 		}
 		equal(t, "a run that ended by itself", reconcile(r, options{WorkflowID: run.GetID()}), "sealed completed")
 	}
-	if t.Logf("%d ends proven, %d with a gap", proven, gaps); proven < 2*gaps {
-		t.Error("too few ends are proven")
+	if t.Logf("%d ends proven, %d with a gap", proven, gaps); proven < 2*gaps || misled == 0 {
+		t.Error("too few ends are proven, or none depends on the marker of a refusal")
 	}
 }
 

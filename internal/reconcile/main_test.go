@@ -41,9 +41,10 @@ var (
 	small = stepledger.Node("small", func(_ context.Context, s state) (notes, error) {
 		return notes{[]string{fmt.Sprint(len(s.Notes), rand.Text())}}, nil
 	})
+	// large is kept in chunks.
 	large = stepledger.Node("large", func(context.Context, none) (notes, error) {
 		var text strings.Builder
-		for text.Len() < 100<<10 {
+		for text.Len() < 6<<10 {
 			text.WriteString(rand.Text())
 		}
 		return notes{[]string{text.String()}}, nil

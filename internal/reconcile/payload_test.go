@@ -16,6 +16,9 @@ import (
 	"github.com/stepledger/stepledger/internal/rig"
 )
 
+// offloading sends large outputs to the driver, compressed or not.
+var offloading = stepledger.Config{StorageThreshold: 3 << 10}
+
 // bound is a codec that decodes a payload only in the serialization context in which it was encoded.
 type bound struct{ context string }
 
@@ -57,7 +60,7 @@ func TestHistoryIsReadThroughTheCodecAndTheDriver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dc := converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), codec)
-			r := rig.New(t, rig.Options{Driver: true, Client: func(o *client.Options) { o.DataConverter = dc }})
+			r := rig.New(t, rig.Options{Config: offloading, Driver: true, Client: func(o *client.Options) { o.DataConverter = dc }})
 			r.Work(graphOf(true, steps(small, large, large)), nodes...)
 			run, want := terminated(r)
 			r.Exec(`DELETE FROM {s}.content`)
@@ -75,7 +78,7 @@ func TestHistoryIsReadThroughTheCodecAndTheDriver(t *testing.T) {
 
 func TestLostClaimsLeaveGapsAndTheRestIsRepaired(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, rig.Options{Driver: true})
+	r := rig.New(t, rig.Options{Config: offloading, Driver: true})
 	r.Work(graphOf(true, func(ctx workflow.Context, g *graph) error {
 		return errors.Join(g.Step(ctx, large), g.Apply(ctx, "apply", notes{g.State().Notes}), g.Step(ctx, small), g.Step(ctx, small), g.Step(ctx, large))
 	}), nodes...)
@@ -88,7 +91,7 @@ func TestLostClaimsLeaveGapsAndTheRestIsRepaired(t *testing.T) {
 
 func TestLostClaimsDoNotSpoilAnExactRun(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t, rig.Options{Driver: true})
+	r := rig.New(t, rig.Options{Config: offloading, Driver: true})
 	r.Work(func(ctx workflow.Context) error {
 		_, err := graphOf(false, func(ctx workflow.Context, g *graph) error {
 			return errors.Join(g.Step(ctx, large), g.Apply(ctx, "apply", notes{g.State().Notes}))
