@@ -62,7 +62,11 @@ only with --execute. There is no undo.`,
 		}
 		wipe()
 		r := erasureAndCopies{done, plan.Claims, plan.KeptClaims, orEmpty(plan.Copies), orEmpty(plan.Relatives)}
-		return r.exit(a.report(r, func() { a.printErasure(done); a.printCopies(r); a.printFreed(done) }))
+		err = a.report(r, func() { a.printErasure(done); a.printCopies(r); a.printFreed(done) })
+		if err == nil && len(r.Refused) > 0 {
+			return errFinding
+		}
+		return err
 	}
 	return cmd
 }
@@ -90,13 +94,6 @@ func erasureOf(ctx context.Context, namespace string, plan *retention.Plan, exec
 	}
 	r.Namespace, r.Runs, r.Refused = namespace, orEmpty(plan.Runs), orEmpty(plan.Refused)
 	return r, err
-}
-
-func (r erasure) exit(err error) error {
-	if err == nil && len(r.Refused) > 0 {
-		return errFinding
-	}
-	return err
 }
 
 var whyRefused = map[retention.Reason]string{

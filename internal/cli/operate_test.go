@@ -66,7 +66,10 @@ func TestDeletingCommandsNeedExecute(t *testing.T) {
 
 	open := tr.Go(tour.Job{Secret: "other", Seed: 1, Pause: true})
 	s.says("it is open", 1, "erase", open.GetID(), "--execute")
-	if r := runJSON[erasure](s, 1, "prune", "--before", "1ms", "--execute"); len(r.Runs) != 1 || r.Runs[0].WorkflowID != id || len(r.Refused) != 1 {
+	s.Exec(`UPDATE {s}.effect SET status = 'UNKNOWN' WHERE name = 'doubtful'`)
+	s.says("unresolved effect", 1, "prune", "--before", "1ms", "--execute")
+	s.Exec(`UPDATE {s}.effect SET status = 'DONE'`)
+	if r := runJSON[erasure](s, 0, "prune", "--before", "1ms", "--execute"); len(r.Runs) != 1 || r.Runs[0].WorkflowID != id || len(r.Refused) != 1 {
 		t.Errorf("prune did %+v", r)
 	}
 	// Every reader must cope with an erased run, and reconcile must leave it so.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,8 +21,8 @@ answers, requests and error texts. Rows, costs and effect keys stay, so reports
 still add up and no effect is armed again.
 
 A run and its resets go together, once the last of them is old enough. Runs that
-are open, unsealed or have an unresolved effect are listed and kept, and the exit
-code is then 1. Offloaded payloads are left to gc.
+are open, unsealed or have an unresolved effect are listed and kept. The last two
+need a person, and make the exit code 1. Offloaded payloads are left to gc.
 
 It prints a plan, and deletes only with --execute. There is no undo.`,
 		Example: `  stepledger prune --before 90d
@@ -51,7 +52,16 @@ It prints a plan, and deletes only with --execute. There is no undo.`,
 			return err
 		}
 		wipe()
-		return r.exit(a.report(r, func() { a.printErasure(r); a.printFreed(r) }))
+		err = a.report(r, func() { a.printErasure(r); a.printFreed(r) })
+		if err == nil && slices.ContainsFunc(r.Refused, needsAPerson) {
+			return errFinding
+		}
+		return err
 	}
 	return cmd
+}
+
+// needsAPerson is false for a run that a later prune will take by itself.
+func needsAPerson(run retention.Run) bool {
+	return run.Reason == retention.Unsealed || run.Reason == retention.Unresolved
 }
