@@ -36,10 +36,12 @@ func (c *casefile) rerun(id string, args ...string) (casework, rerun) {
 
 func TestRerunRepeatsNoEffectAndPaysOnlyWhenFresh(t *testing.T) {
 	t.Parallel()
-	// With the driver at this threshold, history holds some envelopes only by reference.
-	c := newCasefile(t, rig.Options{Driver: true, Config: stepledger.Config{StorageThreshold: 1024}})
+	c := newCasefile(t, rig.Options{Driver: true, Config: stepledger.Config{StorageThreshold: 256}})
 	run := c.Start(strings.Repeat("p", 250))
 	id, first := run.GetID(), c.result(run)
+	if !rig.Query[bool](c.Rig, `SELECT count(*) > 0 FROM {s}.claim`) {
+		t.Fatal("history holds no envelope by reference, so reading one goes untested")
+	}
 	paid := func(asked int32) {
 		t.Helper()
 		if c.asked.Load() != asked || c.filed.Load() != 1 {
