@@ -83,6 +83,9 @@ func (n *NodeDef[In, Out]) Start(ctx workflow.Context, in In) workflow.Future {
 	return flow.Start[In, Out](ctx, n.def, in)
 }
 
+// Call calls the node's function here and now, for unit tests. See package stepledgertest for a context to give it.
+func (n *NodeDef[In, Out]) Call(ctx context.Context, in In) (Out, error) { return n.fn(ctx, in) }
+
 func (n *NodeDef[In, Out]) node() flow.Node { return n.def }
 
 func (n *NodeDef[In, Out]) activity(w *attempt.Worker) attempt.Activity {

@@ -117,13 +117,18 @@ func (a *Attempt) Obey(verdict record.Verdict, err error) error {
 
 // Pass goes by a point at which a test may kill the attempt.
 func (a *Attempt) Pass(ctx context.Context, point seam.Point, name string, request []byte) error {
+	return a.pass(ctx, seam.Site{Point: point, Name: name, Request: request})
+}
+
+func (a *Attempt) pass(ctx context.Context, site seam.Site) error {
 	if a.Worker.Hook == nil {
 		return nil
 	}
 	if a.isDead() {
 		return a.Failure()
 	}
-	err := a.Worker.Hook(ctx, seam.Site{Point: point, Run: a.Run, Seq: a.Seq, Node: a.Node, Fence: a.Fence, Name: name, Request: request})
+	site.Run, site.Seq, site.Node, site.Fence = a.Run, a.Seq, a.Node, a.Fence
+	err := a.Worker.Hook(ctx, site)
 	if err != nil {
 		a.mu.Lock()
 		a.dead, a.failure = true, err

@@ -17,8 +17,8 @@ const (
 // secretField matches the names of fields whose values must not reach an error.
 var secretField = regexp.MustCompile(`(?i)secret|passw|token|credential|authorization|cookie|api.?key|private.?key`)
 
-// describe says briefly how two requests differ.
-func describe(before, after []byte) string {
+// Describe says briefly how two requests differ.
+func Describe(before, after []byte) string {
 	var parts []string
 	for _, d := range fold.Diff(before, after, shownDifferences) {
 		path := cmp.Or(d.Path, "the request")
@@ -49,3 +49,6 @@ func excerpt(value []byte, from int) string {
 	}
 	return text
 }
+
+// RequestChanged begins a call's Why when an earlier attempt asked for something else under its name.
+const RequestChanged = "the request changed"

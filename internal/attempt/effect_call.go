@@ -65,7 +65,7 @@ func (o *once) call(ctx context.Context, found record.Effect, first bool) ([]byt
 	} else {
 		err = fault.New(fault.NotDone, "its attempt ended before the call: %w", cmp.Or(callCtx.Err(), context.DeadlineExceeded))
 	}
-	if err := o.Pass(ctx, seam.AfterEffect, o.Name, o.Request); err != nil {
+	if err := o.pass(ctx, seam.Site{Point: seam.AfterEffect, Name: o.Name, Request: o.Request, Result: e.Result}); err != nil {
 		return nil, err
 	}
 	if _, happened := errors.AsType[UnstorableResult](err); err == nil || happened {

@@ -162,7 +162,7 @@ func (o *once) reuse(ctx context.Context, found record.Effect, fromMemory bool) 
 func (o *once) changed(ctx context.Context, found record.Effect) error {
 	difference := "the first is no longer stored"
 	if first, err := o.Worker.Store.Contents(ctx, found.Run, []wire.Hash{found.RequestHash}); err == nil && first[0].Err == nil {
-		difference = describe(first[0].Value, o.Request)
+		difference = Describe(first[0].Value, o.Request)
 	}
 	remedy := "build it only from the node's input and journaled answers"
 	if o.BusinessKey != "" {

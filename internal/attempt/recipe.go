@@ -109,9 +109,9 @@ func (j *journaling) whyAgain(ctx context.Context, request []byte) string {
 	before, err := recipe.Request(ctx, j.Worker.Store, j.earlier, j.earlier[i].ID)
 	switch {
 	case err != nil:
-		return "the request changed"
+		return RequestChanged
 	case slices.Equal(before, request):
-		return "the request changed where it is redacted"
+		return RequestChanged + " where it is redacted"
 	}
-	return "the request changed: " + describe(before, request)
+	return RequestChanged + ": " + Describe(before, request)
 }

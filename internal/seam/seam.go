@@ -36,6 +36,8 @@ type Site struct {
 	// Name and Request are those of the effect or the call, at their points.
 	Name    string
 	Request []byte
+	// Result is what Do returned, at AfterEffect, if it succeeded.
+	Result []byte
 }
 
 // Hook is called at every point. If it returns an error, the attempt behaves as if

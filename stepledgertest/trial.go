@@ -1,0 +1,119 @@
+package stepledgertest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/testsuite"
+
+	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/memory"
+	"github.com/stepledger/stepledger/internal/record"
+	"github.com/stepledger/stepledger/internal/seam"
+)
+
+// Trial is one run of a crash test, with a ledger and a test environment of its own.
+type Trial struct {
+	// Env runs the workflow. Use it also for signals, child workflows and plain activities.
+	Env *testsuite.TestWorkflowEnvironment
+
+	t      testing.TB
+	config stepledger.Config
+	ledger *stepledger.Ledger
+	// dies says whether to kill the attempt that reaches a boundary.
+	dies func(boundary) bool
+	// late holds a killed attempt back until the clock shows another second.
+	late bool
+
+	mu       sync.Mutex
+	passed   []boundary
+	did      []string
+	runs     []record.Run
+	cutShort map[string][]byte // the results that killed calls would have returned, by effect; nil if they were never made
+	findings []string
+	notes    []string
+}
+
+// boundary is a place where a worker can die.
+type boundary struct {
+	workflowID string
+	seq        int64
+	node, name string
+	point      seam.Point
+	nth        int // among those that are otherwise equal
+}
+
+func newTrial(t testing.TB, dies func(boundary) bool) *Trial {
+	var suite testsuite.WorkflowTestSuite
+	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
+	return &Trial{Env: suite.NewTestWorkflowEnvironment().SetTestTimeout(time.Minute), t: t, dies: dies, cutShort: map[string][]byte{}}
+}
+
+// Did reports that the outside world has changed. Call it from your fakes, each time that a write really lands.
+// It is how the test sees an effect repeat, whether or not the node remembered Once.
+func (tr *Trial) Did(what string) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.did = append(tr.did, what)
+}
+
+// Postgres puts the trial's ledger into a new schema of a real Postgres, as DoTx needs, and
+// returns a pool on that database. Call it before Ledger. The pool is closed when the trial ends.
+func (tr *Trial) Postgres() *pgxpool.Pool {
+	tr.t.Helper()
+	if tr.ledger != nil {
+		tr.t.Fatal("stepledgertest: call Trial.Postgres before Trial.Ledger")
+	}
+	if tr.config.Pool == nil {
+		var err error
+		tr.config = scratch(tr.t)
+		if tr.config.Pool, err = pgxpool.New(tr.t.Context(), tr.config.DSN); err != nil {
+			tr.t.Fatalf("stepledgertest: %v", err)
+		}
+	}
+	return tr.config.Pool
+}
+
+// Ledger is the trial's ledger. Register the nodes with it, on Env.
+func (tr *Trial) Ledger() *stepledger.Ledger {
+	tr.t.Helper()
+	if tr.ledger == nil {
+		inside := seam.Options{Hook: tr.pass, Wrap: func(s record.Store) record.Store { return watched{hasty{s}, tr} }}
+		if tr.config.Pool == nil {
+			inside.Store = memory.New()
+		}
+		tr.ledger = open(tr.t, tr.config, inside)
+	}
+	return tr.ledger
+}
+
+var errKilled = errors.New("killed by the crash test")
+
+func (tr *Trial) pass(_ context.Context, site seam.Site) error {
+	tr.mu.Lock()
+	b := boundary{site.Run.WorkflowID, site.Seq, site.Node, site.Name, site.Point, 0}
+	for _, earlier := range tr.passed {
+		if earlier == b {
+			b.nth++
+		}
+	}
+	tr.passed = append(tr.passed, b)
+	dies := tr.dies(b)
+	if dies && (b.point == seam.BeforeEffect || b.point == seam.AfterEffect) {
+		tr.cutShort[b.name] = site.Result
+	}
+	tr.mu.Unlock()
+	if !dies {
+		return nil
+	}
+	if tr.late {
+		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+	}
+	return errKilled
+}
