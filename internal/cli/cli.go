@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -68,12 +69,15 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case ctx.Err() != nil:
 		return exitInterrupted
 	}
-	a.log.linef("stepledger: %s", own(safeLines(err.Error())))
+	a.log.linef("stepledger: %s", own(safeLines(password.ReplaceAllString(err.Error(), "${1}${3}xxxxx${2}"))))
 	if !a.parsed || errors.As(err, new(usageError)) {
 		a.log.linef("Run '%s --help' for usage.", cmd.CommandPath())
 	}
 	return exitFailure
 }
+
+// password finds one in a DSN. A DSN that lands in the wrong place on the command line is quoted back by the error.
+var password = regexp.MustCompile(`(://[^/:@\s]*:)[^@\s]+(@)|(password=)[^\s"&]+`)
 
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
