@@ -60,9 +60,6 @@ func program(page string) (string, error) {
 	for _, block := range goBlock.FindAllStringSubmatch(page, -1) {
 		body += block[1] + "\n"
 	}
-	if !strings.Contains(body, "func main()") {
-		body += "func main() {}\n"
-	}
 	file, err := parser.ParseFile(token.NewFileSet(), "", "package main\n"+body, 0)
 	if err != nil {
 		return "", err
@@ -107,14 +104,14 @@ func TestEveryPagesCodeCompiles(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 			continue
 		}
-		programs[strings.ToLower(strings.TrimSuffix(filepath.Base(name), ".md"))] = source
+		// As a library, a page needs no linking.
+		programs[strings.ToLower(strings.TrimSuffix(filepath.Base(name), ".md"))] = strings.Replace(source, "package main", "package page", 1)
 	}
-	if out, err := goOn(t, "build", programs); err != nil {
-		t.Errorf("%v\n%s", err, out)
-	}
+	// One page is broken on purpose, and must be the only one to fail.
 	programs["broken"], _ = program("```go\nvar _ = stepledger.NoSuchThing\n```")
-	if out, _ := goOn(t, "build", programs); !strings.Contains(out, "NoSuchThing") {
-		t.Errorf("a broken page compiles: %s", out)
+	out, _ := goOn(t, "build", programs)
+	if lines := strings.Split(strings.TrimSpace(out), "\n"); len(lines) != 2 || !strings.Contains(lines[1], "NoSuchThing") {
+		t.Error(out)
 	}
 }
 
