@@ -31,12 +31,13 @@ func (r RunRef) ref() record.Ref {
 // Status says how far a rebuilt state can be trusted.
 type Status string
 
+// The statuses.
 const (
-	// StatusExact: the run is sealed, every update is present, and the state is what the workflow held.
+	// StatusExact says that the run is sealed, every update is present, and the state is what the workflow held.
 	StatusExact Status = "EXACT"
-	// StatusOpen: the state is what the workflow has committed so far, and more may come.
+	// StatusOpen says that the state is what the workflow has committed so far, and more may come.
 	StatusOpen Status = "OPEN"
-	// StatusGap: something is missing or wrong, and the state leaves it out.
+	// StatusGap says that something is missing or wrong, and the state leaves it out.
 	StatusGap Status = "GAP"
 )
 

@@ -23,7 +23,8 @@ type RunInfo struct {
 	// StartedAt is, for a run made by a reset, when its first node started.
 	StartedAt time.Time `json:"started_at"`
 
-	// Outcome is empty until the run is sealed, then completed, failed, cancelled, continued_as_new, terminated or timed_out.
+	// Outcome is empty until the run is sealed, then completed, failed, cancelled, continued_as_new, terminated or
+	// timed_out; or unknown, if it was sealed after its history was lost.
 	Outcome  string    `json:"outcome,omitempty"`
 	SealedAt time.Time `json:"sealed_at,omitzero"`
 	ErasedAt time.Time `json:"erased_at,omitzero"`

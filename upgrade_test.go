@@ -38,7 +38,8 @@ func letGo(r *rig.Rig, run client.WorkflowRun, result any) {
 
 func replays(r *rig.Rig, wf any, run client.WorkflowRun) {
 	r.T.Helper()
-	replayer := worker.NewWorkflowReplayer()
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{})
+	r.Must(err)
 	replayer.RegisterWorkflowWithOptions(wf, workflow.RegisterOptions{Name: rig.WorkflowName})
 	r.Must(replayer.ReplayWorkflowHistory(testenv.Temporal(r.T).Logger, &historypb.History{Events: r.History(run.GetID(), "")}))
 }

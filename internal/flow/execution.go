@@ -211,8 +211,7 @@ func (r *Run) mend(ctx workflow.Context, x *execution, failure *temporal.Applica
 		}
 		x.err = workflow.Sleep(ctx, min(50*time.Millisecond<<x.unregisterings, 2*time.Second))
 		return x.err == nil
-	}
-	if failure.Type() == tooLargeFailure {
+	case tooLargeFailure:
 		x.err = fault.Final(fault.Invalid, "its output is too large for a Temporal payload (2 MiB by default): set ExternalStorage: ledger.ExternalStorage() in client.Options, or return less")
 	}
 	return false

@@ -15,13 +15,13 @@ func TestDecide(t *testing.T) {
 	keyed.Scope = uuid.Nil
 	type change = func(*Effect)
 	var (
-		otherRequest change = func(e *Effect) { e.RequestHash[0]++ }
-		otherRun     change = func(e *Effect) { e.Run.RunID = "other" }
-		otherArg     change = func(e *Effect) { e.Arg[0]++ }
-		inFlight     change = func(e *Effect) { e.Remaining = time.Second }
-		ended        change = func(e *Effect) { e.Ended = true }
-		old          change = func(e *Effect) { e.Age = 2 * time.Hour }
-		erased       change = func(e *Effect) { e.Erased = true }
+		otherRequest = func(e *Effect) { e.RequestHash[0]++ }
+		otherRun     = func(e *Effect) { e.Run.RunID = "other" }
+		otherArg     = func(e *Effect) { e.Arg[0]++ }
+		inFlight     = func(e *Effect) { e.Remaining = time.Second }
+		ended        = func(e *Effect) { e.Ended = true }
+		old          = func(e *Effect) { e.Age = 2 * time.Hour }
+		erased       = func(e *Effect) { e.Erased = true }
 	)
 	retained := Policy{KeyRetention: time.Hour}
 	for name, c := range map[string]struct {

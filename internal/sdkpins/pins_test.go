@@ -95,7 +95,8 @@ func TestOriginalRunIDSurvivesResetsAndNotContinueAsNew(t *testing.T) {
 
 func TestReplayDoesNotCompareInputsAndNewVersionMarkersReadAsDefault(t *testing.T) {
 	r := serve(t, rig.Options{}, func(ctx workflow.Context) error { return call(ctx, 1, 1).Get(ctx, nil) }, func(context.Context, int) error { return nil })
-	replayer := worker.NewWorkflowReplayer()
+	replayer, err := worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{})
+	r.Must(err)
 	replayer.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {
 		pin(t, workflow.GetVersion(ctx, "later", workflow.DefaultVersion, 1) == workflow.DefaultVersion && workflow.IsReplaying(ctx))
 		return call(ctx, 5, "other", "input").Get(ctx, nil)
