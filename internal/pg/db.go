@@ -28,6 +28,9 @@ const DefaultSchema = "stepledger"
 const (
 	defaultPoolSize       = 16
 	defaultConnectTimeout = 5 * time.Second
+	// pgx pings a connection that has been idle for a second, which would double the round
+	// trips of any node slower than that. A dead one costs only a retry.
+	idleBeforePing = time.Minute
 )
 
 // Options say where the ledger is. Pool, if set, is used instead of DSN, and is not closed.
@@ -47,6 +50,8 @@ type DB struct {
 	queries sync.Map // text with {s} to text with the schema
 	// checked: the schema and the keys have been found right. enrolled: the keys are on record.
 	checked, enrolled atomic.Bool
+	// direct: a connection has reached Postgres itself. pooled: one has met a pooler.
+	direct, pooled atomic.Bool
 }
 
 var _ record.Store = (*DB)(nil)
@@ -82,13 +87,36 @@ func New(ctx context.Context, o Options) (*DB, error) {
 	}
 	if !strings.Contains(o.DSN, "default_query_exec_mode") {
 		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // One round trip, and no prepared statement.
+		config.AfterConnect = db.notePooler
 	}
+	config.ShouldPing = func(_ context.Context, p pgxpool.ShouldPingParams) bool { return p.IdleDuration > idleBeforePing }
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, defaultConnectTimeout)
 	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, db.explain(err)
 	}
 	db.ownPool = true
 	return db, nil
+}
+
+// notePooler tells a pooler by the process id, which it makes up because it has no one backend to name.
+func (db *DB) notePooler(ctx context.Context, conn *pgx.Conn) error {
+	var pid uint32
+	err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeSimpleProtocol).Scan(&pid)
+	if err == nil && pid == conn.PgConn().PID() {
+		db.direct.Store(true)
+	} else if err == nil {
+		db.pooled.Store(true)
+	}
+	return err
+}
+
+// prepared returns the arguments of a frequent query, such that it is prepared unless a
+// pooler would lose it. Parsing and planning are otherwise a fifth of a node's write.
+func (db *DB) prepared(args ...any) []any {
+	if db.direct.Load() && !db.pooled.Load() {
+		return append([]any{pgx.QueryExecModeCacheStatement}, args...)
+	}
+	return args
 }
 
 // Close closes the pool, unless it is the caller's.

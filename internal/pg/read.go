@@ -1,11 +1,14 @@
 package pg
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/stepledger/stepledger/internal/fault"
 	"github.com/stepledger/stepledger/internal/fold"
@@ -33,12 +36,14 @@ func (db *DB) scanSummary(row pgx.Row, more ...any) (s record.Summary, err error
 	return s, err
 }
 
+// isAmbiguous says that refArgs, which found a run called r, fit another namespace's too.
+const isAmbiguous = `$1 = '' AND $3 = '' AND EXISTS (SELECT FROM {s}.run o WHERE o.workflow_id = r.workflow_id AND o.namespace <> r.namespace)`
+
 // FindRun resolves a reference. Its error matches fault.NotFound if the ledger has no such run.
 func (db *DB) FindRun(ctx context.Context, ref record.Ref) (s record.Summary, err error) {
 	err = db.reading(ctx, func() error {
 		var ambiguous bool
-		s, err = db.scanSummary(db.pool.QueryRow(ctx, db.sql(`SELECT `+summaryColumns+`,
-			$1 = '' AND $3 = '' AND EXISTS (SELECT FROM {s}.run o WHERE o.workflow_id = r.workflow_id AND o.namespace <> r.namespace)
+		s, err = db.scanSummary(db.pool.QueryRow(ctx, db.sql(`SELECT `+summaryColumns+`, `+isAmbiguous+`
 			FROM {s}.run r WHERE r.id = {s}.find_run($1, $2, $3, $4)`), refArgs(ref)...), &ambiguous)
 		return refError(ref, ambiguous, err)
 	})
@@ -83,30 +88,78 @@ func (db *DB) scanRow(row pgx.Row, more ...any) (r record.Row, err error) {
 }
 
 // Log implements record.Store.
-func (db *DB) Log(ctx context.Context, run record.Run, after, through int) ([]record.Row, error) {
-	return list(ctx, db, func(row pgx.CollectableRow) (record.Row, error) { return db.scanRow(row) },
-		`SELECT `+rowColumns+` FROM {s}.node n
-		WHERE n.run = (SELECT id FROM {s}.run WHERE namespace = $1 AND workflow_id = $2 AND run_id = $3) AND n.pos > $4 AND n.pos <= $5
-		ORDER BY n.pos`, run.Namespace, storable(run.WorkflowID), run.RunID, after, through)
+func (db *DB) Log(ctx context.Context, run record.Run, after, through int) (rows []record.Row, err error) {
+	// Positions have no index, but few rows settle far from their seq. Looking there
+	// first keeps a worker that is a little behind from reading all of a long run.
+	const overtaken = 32
+	for _, from := range slices.Compact([]int{max(0, after-overtaken), 0}) {
+		rows, err = list(ctx, db, func(row pgx.CollectableRow) (record.Row, error) { return db.scanRow(row) },
+			`SELECT `+rowColumns+` FROM {s}.node n
+			WHERE n.run = (SELECT id FROM {s}.run WHERE namespace = $1 AND workflow_id = $2 AND run_id = $3) AND n.seq >= $6 AND n.pos > $4 AND n.pos <= $5
+			ORDER BY n.pos`, run.Namespace, storable(run.WorkflowID), run.RunID, after, through, from)
+		if err != nil || len(rows) >= through-after {
+			break
+		}
+	}
+	return rows, err
 }
 
-// Read implements record.Store. The run is read first, so a run that is sealed has all its rows.
-func (db *DB) Read(ctx context.Context, ref record.Ref) (record.Summary, []record.Row, error) {
-	s, err := db.FindRun(ctx, ref)
-	if err != nil {
-		return s, nil, err
-	}
-	rows, err := list(ctx, db, func(row pgx.CollectableRow) (record.Row, error) {
-		var v stored
-		r, err := db.scanRow(row, &v.size, &v.body)
-		if r.Bytes = orZero(v.size); err == nil && v.body != nil {
-			v.hash = db.keys.Hide(r.Output)
-			r.Value, _ = db.join(v, nil) // Contents says what is wrong with it.
+// readQuery has one result row for the run, and one for each of its rows. The other's columns are null.
+const readQuery = `WITH found AS MATERIALIZED (SELECT {s}.find_run($1, $2, $3, $4) AS id)
+	SELECT * FROM (
+		SELECT ` + rowColumns + `, c.size, c.body FROM {s}.node n LEFT JOIN {s}.content c ON c.run = n.run AND c.hash = n.output
+		WHERE n.run = (SELECT id FROM found)
+	) n FULL JOIN (
+		SELECT ` + summaryColumns + `, ` + isAmbiguous + ` FROM {s}.run r WHERE r.id = (SELECT id FROM found)
+	) r ON false`
+
+// readRowWidth is how many of readQuery's columns are a row's.
+const readRowWidth = 13
+
+// Read implements record.Store. It is one statement, so a run that is sealed has all its rows.
+func (db *DB) Read(ctx context.Context, ref record.Ref) (s record.Summary, rows []record.Row, err error) {
+	err = db.reading(ctx, func() error {
+		results, err := db.pool.Query(ctx, db.sql(readQuery), db.prepared(refArgs(ref)...)...)
+		if err != nil {
+			return err
 		}
-		return r, err
-	}, `SELECT `+rowColumns+`, c.size, c.body FROM {s}.node n LEFT JOIN {s}.content c ON c.run = n.run AND c.hash = n.output
-		WHERE n.run = $1 ORDER BY n.pos NULLS FIRST, n.seq`, s.ID)
+		defer results.Close()
+		rows = nil
+		var ambiguous bool
+		found := pgx.ErrNoRows
+		for results.Next() {
+			if results.RawValues()[0] == nil {
+				s, found = db.scanSummary(columnsFrom{results, readRowWidth}, &ambiguous)
+			} else if r, err := db.scanRowWithValue(columnsFrom{results, 0}); err == nil { // Else results has the error.
+				rows = append(rows, r)
+			}
+		}
+		return refError(ref, ambiguous, cmp.Or(results.Err(), found))
+	})
+	slices.SortFunc(rows, func(a, b record.Row) int { return cmp.Or(a.Position-b.Position, a.Seq-b.Seq) })
 	return s, rows, err
+}
+
+func (db *DB) scanRowWithValue(row pgx.Row) (record.Row, error) {
+	var v stored
+	r, err := db.scanRow(row, &v.size, (*pgtype.DriverBytes)(&v.body)) // join copies it.
+	if r.Bytes = orZero(v.size); err == nil && v.body != nil {
+		v.hash = db.keys.Hide(r.Output)
+		r.Value, _ = db.join(v, nil) // Contents says what is wrong with it.
+	}
+	return r, err
+}
+
+// columnsFrom scans some of the current row's columns, from first on.
+type columnsFrom struct {
+	rows  pgx.Rows
+	first int
+}
+
+func (c columnsFrom) Scan(dest ...any) error {
+	all := make([]any, len(c.rows.RawValues()))
+	copy(all[c.first:], dest)
+	return c.rows.Scan(all...)
 }
 
 // Checkpoint implements record.Store. One that cannot be unpacked counts as none.

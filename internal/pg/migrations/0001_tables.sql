@@ -2,6 +2,7 @@
 --
 -- Every hash is stored keyed, and every column marked "packed" is encrypted, when the ledger has keys.
 -- There are no foreign keys: a run's rows are written and deleted under the lock on its row in run.
+-- The tables that every node writes have no CHECK, which Postgres would parse again for each statement.
 
 -- Which keys the ledger was written with. Id 0 is the hash key; its fingerprint is empty without encryption.
 CREATE TABLE {s}.keyring (
@@ -31,7 +32,7 @@ CREATE TABLE {s}.run (
     parent_run_id      text,
     labels             jsonb,
     outcome            text,
-    sealed_by          text CHECK (sealed_by IN ('workflow', 'reconcile')),
+    sealed_by          text,   -- workflow or reconcile
     version            bytea,  -- the final one, once sealed
     diverged           text[], -- channels that the workflow changed behind the ledger's back
     unproven           jsonb,  -- [{seq, reason}]: what history could not prove to reconcile
@@ -80,7 +81,7 @@ CREATE TABLE {s}.attempt (
     fence       timestamptz NOT NULL,
     finished_at timestamptz,
     attempt     int NOT NULL,
-    outcome     text CHECK (outcome IN ('succeeded', 'failed', 'superseded')), -- null: running, or its worker died
+    outcome     text,  -- succeeded, failed or superseded; null: running, or its worker died
     output      bytea, -- in content
     error       bytea, -- packed
     PRIMARY KEY (run, seq, fence, attempt)

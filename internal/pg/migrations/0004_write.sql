@@ -5,6 +5,15 @@ DECLARE
     kin    bigint[];
     source {s}.node;
 BEGIN
+    -- Nearly always the workflow has accepted the attempt that the row already shows.
+    UPDATE {s}.node SET settled_at = now(), step = e.step, pos = e.pos, hash_only = e.hash_only, kind = e.kind, name = e.name,
+        status = e.status, writes = e.writes, version = e.version
+    WHERE run = r.id AND seq = e.seq AND status = 'PROVISIONAL' AND output = e.output
+        AND EXISTS (SELECT FROM {s}.content WHERE run = r.id AND hash = e.output);
+    IF FOUND THEN
+        RETURN true;
+    END IF;
+
     -- The hash selects the attempt. The fence only chooses among attempts with the very same bytes.
     SELECT fence, attempt INTO e.fence, e.attempt FROM {s}.attempt
     WHERE run = r.id AND seq = e.seq AND (e.output IS NULL OR output = e.output)
@@ -43,12 +52,30 @@ END $$;
 CREATE FUNCTION {s}.note_attempt(r {s}.run, a {s}.attempt, n {s}.node) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
-    verdict text := {s}.verdict(r, a.seq, a.fence, a.attempt);
+    verdict text;
 BEGIN
     a.run := r.id;
     IF a.outcome IS NOT NULL THEN
         a.finished_at := now();
     END IF;
+    n.run := r.id;
+    n.seq := greatest(a.seq, -1); -- A plain activity's would not fit, and it gets no row.
+    n.fence := a.fence;
+    n.attempt := a.attempt;
+    n.output := a.output;
+    n.status := 'PROVISIONAL';
+
+    -- Nothing can supersede the first word of a seq in a live run.
+    IF r.sealed_at IS NULL AND NOT r.replaced AND a.seq >= 0 THEN
+        INSERT INTO {s}.node SELECT n.* WHERE NOT EXISTS (SELECT FROM {s}.attempt WHERE run = r.id AND seq = a.seq)
+        ON CONFLICT DO NOTHING;
+        IF FOUND THEN
+            INSERT INTO {s}.attempt VALUES (a.*);
+            RETURN NULL;
+        END IF;
+    END IF;
+
+    verdict := {s}.verdict(r, a.seq, a.fence, a.attempt);
     IF verdict IS NOT NULL AND a.outcome = 'succeeded' THEN
         a.outcome := 'superseded';
     END IF;
@@ -58,7 +85,6 @@ BEGIN
     WHERE old.outcome IS NULL;
 
     IF FOUND AND verdict IS NULL AND a.seq >= 0 THEN
-        SELECT r.id, a.seq, a.fence, a.attempt, a.output, 'PROVISIONAL' INTO n.run, n.seq, n.fence, n.attempt, n.output, n.status;
         INSERT INTO {s}.node VALUES (n.*)
         ON CONFLICT (run, seq) DO UPDATE SET fence = n.fence, attempt = n.attempt, output = n.output,
             read_pos = n.read_pos, reads = n.reads, input = n.input, arg = n.arg;
