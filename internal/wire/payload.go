@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/google/uuid"
 	commonpb "go.temporal.io/api/common/v1"
 	"go.temporal.io/sdk/converter"
 )
@@ -23,11 +24,25 @@ var errFrame = errors.New("malformed Stepledger payload")
 
 // Payload encodes the envelope. holdsHashOnly keeps it out of the storage driver.
 func (e *Envelope) Payload(holdsHashOnly bool) *commonpb.Payload {
-	p := frame(envelopeEncoding, e, e.values())
+	p := frame(envelopeEncoding, e.header(), e.values())
 	if holdsHashOnly {
 		p.Metadata[hashOnlyKey] = []byte("1")
 	}
 	return p
+}
+
+// header is an envelope as history has it. Every node repeats the lineage, so one that is a UUID is packed.
+type header struct {
+	Envelope
+	PackedLineage []byte `json:"u,omitempty"`
+}
+
+func (e *Envelope) header() *header {
+	h := &header{Envelope: *e}
+	if id, err := uuid.Parse(e.Lineage); err == nil && id.String() == e.Lineage {
+		h.Lineage, h.PackedLineage = "", id[:]
+	}
+	return h
 }
 
 func (e *Envelope) values() []*[]byte {
@@ -49,9 +64,17 @@ func ParseEnvelope(p *commonpb.Payload) (*Envelope, error) {
 	case encoding != envelopeEncoding:
 		return nil, fmt.Errorf("the payload has encoding %q, from a newer Stepledger: upgrade this program", encoding)
 	}
-	e := new(Envelope)
-	if err := unframe(p.Data, e, e.values); err != nil {
+	h := new(header)
+	e := &h.Envelope
+	if err := unframe(p.Data, h, e.values); err != nil {
 		return nil, err
+	}
+	if h.PackedLineage != nil {
+		id, err := uuid.FromBytes(h.PackedLineage)
+		if err != nil {
+			return nil, errFrame
+		}
+		e.Lineage = id.String()
 	}
 	if n := e.Node; e.Base < 0 || (n != nil && (n.Seq < 1 || n.Behind < 0 || n.Behind > e.Head())) {
 		return nil, errFrame
