@@ -119,17 +119,22 @@ func footprintOf(ctx context.Context, l *lab, w way, j job) (f footprint, err er
 	return f, err
 }
 
-// grown is how many bytes fn adds to a schema's files: tables, indexes, TOAST and free space, with no vacuum.
+// grown is how many bytes fn adds to a schema.
 func (l *lab) grown(ctx context.Context, schema string, fn func() error) (float64, error) {
-	const query = `SELECT coalesce(sum(pg_total_relation_size(c.oid)), 0)::float8
-		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relkind = 'r'`
-	var before, after float64
-	if err := l.pool.QueryRow(ctx, query, schema).Scan(&before); err != nil {
+	before, err := l.schemaBytes(ctx, schema)
+	if err == nil {
+		err = fn()
+	}
+	if err != nil {
 		return 0, err
 	}
-	if err := fn(); err != nil {
-		return 0, err
-	}
-	err := l.pool.QueryRow(ctx, query, schema).Scan(&after)
+	after, err := l.schemaBytes(ctx, schema)
 	return after - before, err
+}
+
+// schemaBytes is the size of a schema's files: tables, indexes, TOAST and the free space in them.
+func (l *lab) schemaBytes(ctx context.Context, schema string) (bytes float64, err error) {
+	err = l.pool.QueryRow(ctx, `SELECT coalesce(sum(pg_total_relation_size(c.oid)), 0)::float8
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relkind = 'r'`, schema).Scan(&bytes)
+	return bytes, err
 }

@@ -22,6 +22,7 @@ func init() {
 		runs := countFlag(flags, "runs", 200, "concurrent runs")
 		nodes := countFlag(flags, "nodes", 10, "nodes in each")
 		writes := countFlag(flags, "writes", 300, "nodes that each of the store's 16 writers records")
+		effect := countFlag(flags, "effect", 1000, "milliseconds that a slow effect takes")
 		rounds := countFlag(flags, "rounds", 5, "samples of each way")
 		return func(ctx context.Context, l *lab) error {
 			if err := loadStore(ctx, l, job{Nodes: *writes, Bytes: kib}, *rounds); err != nil {
@@ -30,7 +31,7 @@ func init() {
 			if err := loadRuns(ctx, l, job{Nodes: *nodes, Bytes: kib}, *runs, *rounds); err != nil {
 				return err
 			}
-			return loadStarved(ctx, l, *runs)
+			return loadStarved(ctx, l, job{Nodes: 2, Bytes: kib, Effect: time.Duration(*effect) * time.Millisecond}, *runs)
 		}
 	}})
 }
@@ -94,8 +95,7 @@ func loadRuns(ctx context.Context, l *lab, j job, runs, rounds int) error {
 }
 
 // loadStarved has far more slow effects in flight than connections. A node gets one attempt, so any starvation fails it.
-func loadStarved(ctx context.Context, l *lab, runs int) error {
-	j := job{Nodes: 2, Bytes: kib, Effect: time.Second}
+func loadStarved(ctx context.Context, l *lab, j job, runs int) error {
 	s := l.setup(byReference, j)
 	s.DSN += "&pool_max_conns=4"
 	starter, err := l.startWorkers(ctx, s)
