@@ -59,9 +59,9 @@ func stall(r *rig.Rig, cause string) (finish func()) {
 }
 
 func lastFailure(r *rig.Rig, run client.WorkflowRun) (message string) {
-	described, err := r.Client.DescribeWorkflowExecution(r.Ctx, run.GetID(), "")
+	described, err := r.Client.DescribeWorkflow(r.Ctx, run.GetID(), "")
 	r.Must(err)
-	for _, pending := range described.GetPendingActivities() {
+	for _, pending := range described.RawResponse.GetPendingActivities() {
 		message = pending.GetLastFailure().GetMessage()
 	}
 	return message

@@ -33,7 +33,7 @@ func TestDeletingCommandsNeedExecute(t *testing.T) {
 	t.Parallel()
 	s := newTerminal(t, rig.Options{Driver: true})
 	tr := tour.New(s.Rig)
-	job := tour.Job{Secret: "swordfish", Customer: "a=b"}
+	job := tour.Job{Secret: "only in this test", Customer: "a=b"} // Another history with the same payload would count as a copy.
 	run := tr.Go(job)
 	id := run.GetID()
 	s.says("To erase in namespace default: 1 run", 0, "erase", id)
@@ -83,7 +83,6 @@ func TestDeletingCommandsNeedExecute(t *testing.T) {
 	s.Must(tr.Resume(open.GetID()))
 
 	tour.Forget(s.Rig, "default", id, run.GetRunID())
-	testenv.Eventually(t, "the last copy to go", func() bool { return len(runJSON[erasureAndCopies](s, 0, "erase", id).Copies) == 0 })
 	if r := runJSON[erasureAndCopies](s, 0, "erase", id, "--execute"); r.Claims.Count != 2 || len(r.Copies) > 0 || r.FreedChunks.Count == 0 {
 		t.Errorf("erasing again did %+v", r)
 	}

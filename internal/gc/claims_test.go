@@ -71,7 +71,7 @@ func newWorld(t *testing.T, address string, retention time.Duration) *world {
 	})
 	w.Must(err)
 	testenv.Eventually(t, "the namespace", func() bool {
-		_, err := w.Client.DescribeWorkflowExecution(w.Ctx, "none", "")
+		_, err := w.Client.DescribeWorkflow(w.Ctx, "none", "")
 		_, usable := errors.AsType[*serviceerror.NotFound](err)
 		return usable
 	})

@@ -76,7 +76,7 @@ func (s site) filled() (columns []string) {
 
 func TestErasureLeavesCostsAndKeysAndNothingElse(t *testing.T) {
 	s := newSite(t)
-	job := tour.Job{Secret: "swordfish"}
+	job := tour.Job{Secret: "only in this test"} // Another test's history with the same payload would count as a copy.
 	run := s.Go(job)
 	const books = `SELECT ARRAY[(SELECT (to_jsonb(r) - 'erased_at')::text FROM {s}.run_summary r),
 		(SELECT jsonb_agg(c ORDER BY id)::text FROM {s}.model_calls c), (SELECT jsonb_agg(to_jsonb(e) - 'result' ORDER BY key)::text FROM {s}.effects e)]`
@@ -97,7 +97,9 @@ func TestErasureLeavesCostsAndKeysAndNothingElse(t *testing.T) {
 	s.Must(err)
 
 	tour.Forget(s.Rig, s.temporal.Namespace, run.GetID(), run.GetRunID())
-	testenv.Eventually(t, "the last copy to go", func() bool { return len(s.erase(run.GetID()).Copies) == 0 }) // Temporal deletes in stages.
+	if plan = s.erase(run.GetID()); len(plan.Copies) > 0 || plan.KeptClaims.Count > 0 {
+		t.Errorf("once the history is deleted: %+v", plan)
+	}
 	if left := s.filled(); !slices.Equal(left, []string{"effect.request"}) {
 		t.Errorf("these columns still have bytes: %v", left)
 	}

@@ -29,7 +29,7 @@ func Forget(r *rig.Rig, namespace, workflowID, runID string) {
 func AwaitGone(r *rig.Rig, workflowID, runID string) {
 	r.T.Helper()
 	testenv.Eventually(r.T, "Temporal to delete "+workflowID, func() bool {
-		_, err := r.Client.DescribeWorkflowExecution(r.Ctx, workflowID, runID)
+		_, err := r.Client.DescribeWorkflow(r.Ctx, workflowID, runID)
 		_, gone := errors.AsType[*serviceerror.NotFound](err)
 		return gone
 	})
