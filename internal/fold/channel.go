@@ -108,16 +108,24 @@ func (c *Channel) Bytes() []byte {
 	case len(c.members) > 0:
 		return Object(c.members)
 	case len(c.items) > 0:
-		out := make([]byte, 0, c.size+len(c.items)+2)
-		for _, item := range c.items {
-			out = append(append(out, ','), item...)
-		}
-		out[0] = '['
-		return append(out, ']')
+		return c.appendTo(make([]byte, 0, c.size+len(c.items)+2))
 	case c.whole == nil:
 		return []byte("null")
 	}
 	return c.whole
+}
+
+// appendTo appends Bytes to out. A list, which is what grows large, is copied only once.
+func (c *Channel) appendTo(out []byte) []byte {
+	if len(c.items) == 0 {
+		return append(out, c.Bytes()...)
+	}
+	start := len(out)
+	for _, item := range c.items {
+		out = append(append(out, ','), item...)
+	}
+	out[start] = '['
+	return append(out, ']')
 }
 
 // layOut splits the value as r needs it. That costs O(value) once after each replace.

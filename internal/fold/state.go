@@ -2,6 +2,7 @@ package fold
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 )
 
@@ -50,7 +51,21 @@ func (s *State) Members() []Member {
 }
 
 // Bytes is the state as a JSON object.
-func (s *State) Bytes() []byte { return Object(s.Members()) }
+func (s *State) Bytes() []byte {
+	size := 2
+	for name, c := range s.channels {
+		size += len(name) + c.size + len(c.items) + 8
+	}
+	out := append(make([]byte, 0, size), '{')
+	for i, name := range s.order {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		key, _ := json.Marshal(name) // A string always encodes.
+		out = s.channels[name].appendTo(append(append(out, key...), ':'))
+	}
+	return append(out, '}')
+}
 
 // Split returns the value that update holds for each of writes. A value that
 // is a small part of the update is copied, so that keeping it does not pin the rest.
