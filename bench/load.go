@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/pg"
 )
 
 const (
@@ -23,7 +24,7 @@ func init() {
 		nodes := countFlag(flags, "nodes", 10, "nodes in each")
 		writes := countFlag(flags, "writes", 300, "nodes that each of the store's 16 writers records")
 		effect := countFlag(flags, "effect", 1000, "milliseconds that a slow effect takes")
-		rounds := countFlag(flags, "rounds", 5, "samples of each way")
+		rounds := countFlag(flags, "rounds", 3, "samples of each way")
 		return func(ctx context.Context, l *lab) error {
 			if err := loadStore(ctx, l, job{Nodes: *writes, Bytes: kib}, *rounds); err != nil {
 				return err
@@ -163,6 +164,30 @@ func loadStore(ctx context.Context, l *lab, j job, rounds int) error {
 		t.row(dbosSteps, perSecond.of(rates(loadWriters*j.Nodes, samples[0])...))
 		t.row(byReference, perSecond.of(rates(loadWriters*j.Nodes, samples[1])...))
 		l.report.atLeast("the store's nodes per second, against DBOS's steps", ratio(samples[0], samples[1]), 1)
-		return nil
+		return nodeFootprint(ctx, l, db, j)
 	})
+}
+
+// nodeFootprint reports what sizing needs: the bytes that a node adds to the tables and to the write-ahead log.
+func nodeFootprint(ctx context.Context, l *lab, db *pg.DB, j job) error {
+	var start string
+	if err := l.pool.QueryRow(ctx, `SELECT pg_current_wal_lsn()::text`).Scan(&start); err != nil {
+		return err
+	}
+	disk, err := l.grown(ctx, db.Schema(), func() error {
+		return inParallel(ctx, loadWriters, loadWriters, func(ctx context.Context, _ int) error {
+			_, err := inscribe(ctx, db, unique("run"), j)
+			return err
+		})
+	})
+	if err != nil {
+		return err
+	}
+	var wal float64
+	if err := l.pool.QueryRow(ctx, `SELECT (pg_current_wal_lsn() - $1::text::pg_lsn)::float8`, start).Scan(&wal); err != nil {
+		return err
+	}
+	nodes := float64(loadWriters * j.Nodes)
+	l.report.table("What a node of 1 KiB adds to Postgres", "on disk", "to the write-ahead log").row(inBytes.of(disk/nodes), inBytes.of(wal/nodes))
+	return nil
 }

@@ -12,7 +12,7 @@ import (
 func init() {
 	register(benchmark{name: "overhead", summary: "what wrapping a small node adds: time, round trips and history", define: func(flags *flag.FlagSet) func(context.Context, *lab) error {
 		nodes := countFlag(flags, "nodes", 200, "nodes in the run")
-		rounds := countFlag(flags, "rounds", 15, "samples of each way")
+		rounds := countFlag(flags, "rounds", 11, "samples of each way")
 		return func(ctx context.Context, l *lab) error {
 			return overhead(ctx, l, job{Nodes: *nodes, Bytes: kib}, *rounds)
 		}
@@ -36,9 +36,17 @@ func overhead(ctx context.Context, l *lab, j job, rounds int) error {
 			return seconds, err
 		}
 	}
+	db, err := l.openStore(ctx, l.servers.DSN, ours.Schema)
+	if err != nil {
+		return err
+	}
+	storeAlone := timing(func() error {
+		_, err := inscribe(ctx, db, unique("run"), j)
+		return err
+	})
 	var samples [][]float64
-	err := l.useDBOS(ctx, j, func(app *dbosApp) (err error) {
-		samples, err = l.compare(j.String(), rounds, trialOf(plain), trialOf(ours), timing(app.run))
+	err = l.useDBOS(ctx, j, func(app *dbosApp) (err error) {
+		samples, err = l.compare(j.String(), rounds, trialOf(plain), trialOf(ours), timing(app.run), storeAlone)
 		return err
 	})
 	if err != nil {
@@ -56,6 +64,7 @@ func overhead(ctx context.Context, l *lab, j job, rounds int) error {
 	}
 	step := inSeconds.of(each(samples[2], j.Nodes)...)
 	t.row(dbosSteps, inSeconds.of(samples[2]...), step, "none")
+	t.row("Stepledger's writes alone", inSeconds.of(samples[3]...), inSeconds.of(each(samples[3], j.Nodes)...), "none")
 
 	added := paired(samples[1], samples[0], func(ours, plain float64) float64 { return (ours - plain) / n })
 	l.report.atMost("wall time, against the floor", ratio(samples[1], samples[0]), 1.15)
