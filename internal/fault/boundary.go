@@ -32,15 +32,25 @@ func ForTemporal(err error) error {
 	}
 	options, kind := opinion(all)
 	var marks []error
-	for _, e := range all[1:] {
-		if len(children(e)) == 0 && len(marks) < maxMarks {
+	for i, e := range all {
+		// What the top already says is not repeated: its own code, and the text that follows a code.
+		code, _ := e.(Code) //nolint:errorlint // The tree is already flat.
+		if i > 0 && len(children(e)) == 0 && len(marks) < maxMarks && code.Type() != kind && !ownText(all[i-1], e) {
 			marks = append(marks, e)
 		}
 	}
 	for _, leaf := range slices.Backward(marks) {
-		options.Cause = temporal.NewApplicationErrorWithCause(sendable(text(leaf)), typeName(leaf), options.Cause)
+		options.Cause = temporal.NewApplicationErrorWithOptions(sendable(text(leaf)), typeName(leaf),
+			temporal.ApplicationErrorOptions{NonRetryable: options.NonRetryable, Cause: options.Cause})
 	}
 	return temporal.NewApplicationErrorWithOptions(sendable(text(err)), kind, options)
+}
+
+// ownText reports whether e, which follows before in a flat tree, is the message that New or Final made.
+// Under NotDone it is the user's own error instead.
+func ownText(before, e error) bool {
+	code, ok := before.(Code) //nolint:errorlint // The tree is already flat.
+	return ok && code != NotDone && typeName(e) == ""
 }
 
 // opinion finds the outermost error with a say in retries, and the type that the failure should bear.
@@ -83,9 +93,10 @@ func details(e *temporal.ApplicationError) (values []any) {
 // Matches reports whether err, which came back from an activity, was or wrapped target there.
 // An error's identity across processes is its type's name and its text.
 func Matches(err, target error) bool {
+	code, isCode := target.(Code) //nolint:errorlint // The target itself, as in errors.Is.
 	for ; err != nil; err = errors.Unwrap(err) {
 		e, ok := err.(*temporal.ApplicationError) //nolint:errorlint // Each link is looked at in turn.
-		if ok && e.Type() == typeName(target) && e.Message() == sendable(text(target)) {
+		if ok && ((isCode && e.Type() == code.Type()) || (e.Type() == typeName(target) && e.Message() == sendable(text(target)))) {
 			return true
 		}
 	}
