@@ -56,6 +56,11 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	// By itself cobra answers an unknown shell with help, and success.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = func(*cobra.Command, []string) error { return usagef("name a shell: bash, zsh, fish or powershell") }
+	}
 	cmd, err := root.ExecuteContextC(ctx)
 	// An answer that could not be written is a failure, whatever it said.
 	if late := errors.Join(a.out.err, a.close()); late != nil && (err == nil || errors.Is(err, errFinding)) {

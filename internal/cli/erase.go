@@ -136,10 +136,13 @@ func (a *app) printCopies(r erasureAndCopies) {
 		a.out.linef("\nOffloaded payloads: %s (%s) go; %s (%s) stay, since Temporal may still need them.",
 			number(r.Claims.Count), byteSize(r.Claims.Bytes), number(r.KeptClaims.Count), byteSize(r.KeptClaims.Bytes))
 	}
-	if len(r.Copies) == 0 {
+	switch {
+	case len(r.Copies) == 0:
 		a.out.linef("\nTemporal has no history of these runs.")
-	} else {
-		a.out.linef("\nTemporal still holds a copy. To delete it, run these and then erase again; deleting an open run ends it:")
+	case r.FreedChunks == nil || len(r.Refused) > 0:
+		a.out.linef("\nTemporal still holds a copy. Do not delete it yet, since sealing a run needs its history. Once erase has taken every run:")
+	default:
+		a.out.linef("\nTemporal still holds a copy. To delete it, run these and then erase again:")
 	}
 	for _, c := range r.Copies {
 		command := "workflow delete --workflow-id " + shellWord(c.WorkflowID)

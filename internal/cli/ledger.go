@@ -61,6 +61,8 @@ terminated or timed out stays open until 'stepledger reconcile' seals it.`,
 	return cmd
 }
 
+const flushHint = "finished nodes are committed with the next node, the seal or g.Flush"
+
 func (p *printer) ledgerHeader(l *report.Ledger) {
 	t, c := p.table(), l.Counts
 	t.row("Workflow", fmt.Sprintf("%s (%s, namespace %s)", l.WorkflowID, l.WorkflowType, l.Namespace))
@@ -78,6 +80,12 @@ func (p *printer) ledgerHeader(l *report.Ledger) {
 	} else {
 		t.row("Outcome", "none yet")
 		t.row("Sealed", warning("no"))
+	}
+	if l.Outcome == "failed" {
+		t.row("Error", fmt.Sprintf("in Temporal: temporal workflow result -n %s -w %s -r %s", shellWord(l.Namespace), shellWord(l.WorkflowID), shellWord(l.RunID)))
+	}
+	if !l.Sealed && c.Provisional > 0 {
+		t.row("Pending", flushHint)
 	}
 	if !l.ErasedAt.IsZero() {
 		t.row("Erased", timestamp(l.ErasedAt))

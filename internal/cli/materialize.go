@@ -49,7 +49,7 @@ The exit code is 0 for EXACT, 1 for OPEN or GAP, and 2 if it could not run.`,
 		if err != nil {
 			return err
 		}
-		return a.printView(view)
+		return a.printView(view, ref.At)
 	}
 	return cmd
 }
@@ -60,11 +60,16 @@ type materialized struct {
 	Gaps   []stepledger.Gap  `json:"gaps"`
 }
 
-func (a *app) printView(view *stepledger.View[json.RawMessage]) (err error) {
+func (a *app) printView(view *stepledger.View[json.RawMessage], at *int) (err error) {
 	if a.json {
 		err = a.out.json(materialized{view.Status, view.State, orEmpty(view.Gaps)})
 	} else if err = a.out.json(view.State); err == nil {
 		a.log.linef("%s: workflow %s, run %s", verdict(view.Status), view.Run.WorkflowID, view.Run.RunID)
+		if at != nil {
+			a.log.linef("This is the state after seq %d.", *at)
+		} else if view.Run.SealedAt.IsZero() {
+			a.log.linef("The run is not sealed; %s.", flushHint)
+		}
 		if len(view.Gaps) > 0 {
 			t := a.log.table(">SEQ", "NODE", "GAP", "REASON")
 			for _, gap := range view.Gaps {

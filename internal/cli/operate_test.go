@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/local"
 	"github.com/stepledger/stepledger/internal/rig"
 	"github.com/stepledger/stepledger/internal/testenv"
 	"github.com/stepledger/stepledger/internal/tour"
@@ -94,9 +95,11 @@ func TestDeletingCommandsNeedExecute(t *testing.T) {
 
 func TestTemporalsCLIShowsAnOffloadedPayloadThroughTheCodecServer(t *testing.T) {
 	t.Parallel()
-	temporal, err := exec.LookPath("temporal")
-	if err != nil {
-		t.Fatal("this test needs the temporal command on the PATH, as .ci/run installs it")
+	temporal, err := local.TemporalCLI(t.Context())
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skip("Temporal's server can be built from Go alone, but not its CLI, which is what this test tries: ", err)
+	} else if err != nil {
+		t.Fatal(err)
 	}
 	s := newTerminal(t, rig.Options{Driver: true})
 	id := tour.New(s.Rig).Go(tour.Job{Secret: "swordfish"}).GetID()

@@ -26,6 +26,7 @@ func rerunCommand(a *app) *cobra.Command {
 node again, with the others of its step and all that follow.
 
 It first shows which effects will not repeat, and on a terminal asks before it goes on.
+Elsewhere, a plan with a warning, such as that it ends a live run, needs --yes.
 Journaled answers are replayed wherever a request is the same. --fresh withdraws
 those of the nodes that run again, so that the model is asked, and paid, again.`,
 		Example: `  stepledger rerun my-workflow --from score_risk --dry-run
@@ -71,8 +72,8 @@ those of the nodes that run again, so that the model is asked, and paid, again.`
 			return a.report(r, func() { a.out.linef("\nThis was a dry run: nothing has changed.") })
 		case a.out.err != nil:
 			return a.out.err
-		case !*yes && !a.agrees(ctx, "Reset the workflow?"):
-			return errors.New("nothing has changed")
+		case !*yes && !a.agrees(ctx, "Reset the workflow?", len(r.Warnings) == 0):
+			return errors.New("nothing has changed: pass --yes to go ahead without being asked")
 		}
 		if r.NewRunID, err = r.Execute(ctx, a.database, c); err != nil {
 			return err
@@ -92,10 +93,10 @@ type rerun struct {
 	NewRunID string `json:"new_run_id,omitempty"`
 }
 
-// agrees asks the person at the terminal. Where there is none, the command line has said it all.
-func (a *app) agrees(ctx context.Context, question string) bool {
+// agrees asks the person at the terminal. Where there is none, the answer is unattended.
+func (a *app) agrees(ctx context.Context, question string, unattended bool) bool {
 	if f, ok := a.stdin.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
-		return true
+		return unattended
 	}
 	a.log.write("\n" + question + " [y/N] ")
 	answered := make(chan string, 1)

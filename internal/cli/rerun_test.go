@@ -26,7 +26,7 @@ import (
 
 func (c *casefile) rerun(id string, args ...string) (casework, rerun) {
 	c.T.Helper()
-	r := runJSON[rerun](c.terminal, exitOK, "rerun", append(args, id)...)
+	r := runJSON[rerun](c.terminal, exitOK, "rerun", append(args, id, "--yes")...)
 	state := c.result(c.Client.GetWorkflow(c.Ctx, id, r.NewRunID))
 	if view := rig.View[casework](c.Rig, id, stepledger.StatusExact); view.Run.RunID != r.NewRunID || !reflect.DeepEqual(view.State, state) {
 		c.T.Errorf("the ledger has %+v, and the workflow %+v", view, state)
@@ -147,7 +147,8 @@ func TestFreshRerunOfALiveRunKeepsNoAnswerThatWasInFlight(t *testing.T) {
 	testenv.Eventually(t, "the second quick node has run", func() bool { return rig.Query[bool](s.Rig, `SELECT count(*) = 1 FROM {s}.node WHERE seq = 3`) })
 	s.says("give one's seq instead (2, 3)", exitFailure, "rerun", id, "--from", "quick")
 	s.says("is still going, and the reset terminates it", exitOK, "rerun", id, "--from", "3", "--dry-run")
-	s.says("Runs again slow (seq 1), quick (seq 3)", exitOK, "rerun", id, "--from", "3", "--fresh")
+	s.says("pass --yes", exitFailure, "rerun", id, "--from", "3")
+	s.says("Runs again slow (seq 1), quick (seq 3)", exitOK, "rerun", id, "--from", "3", "--fresh", "--yes")
 	var answer int32
 	if s.Must(s.Client.GetWorkflow(s.Ctx, id, "").Get(s.Ctx, &answer)); answer != 2 {
 		t.Errorf("the new run got answer %d", answer)

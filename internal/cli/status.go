@@ -170,7 +170,7 @@ func (p *printer) status(s *statusReport) {
 	t := p.table()
 	t.row("Postgres", s.PostgresVersion+with(s.ReadOnly, ", read-only"))
 	t.row("Schema", fmt.Sprintf("%s, version %d, %s%s", s.Schema, s.SchemaVersion, byteSize(s.Bytes), with(s.Encrypted, ", encrypted")))
-	t.row("Temporal", cmp.Or(s.TemporalAddress, "not asked"))
+	t.row("Temporal", cmp.Or(s.TemporalAddress, with(s.UnsealedRuns == 0, "not asked, as no run is unsealed"), "not asked, as no address is set"))
 	if s.Namespace != "" {
 		t.row("Namespace", s.Namespace)
 	}

@@ -112,6 +112,15 @@ func findTemporal(ctx context.Context, o Options, bare bool) (temporalBinary, er
 	return temporalBinary{path: path, bare: from == len(sources)-1}, nil
 }
 
+// TemporalCLI returns the path of the temporal command, installed or fetched.
+func TemporalCLI(ctx context.Context) (string, error) {
+	if path, ok := installedTemporal(); ok {
+		return path, nil
+	}
+	path, _, err := fetch(ctx, Options{}, "the temporal command", temporalSources())
+	return path, err
+}
+
 func installedTemporal() (string, bool) {
 	if path, err := exec.LookPath("temporal"); err == nil {
 		return path, true

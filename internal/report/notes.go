@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,10 +46,16 @@ func attemptNotes(r pg.ReportRow) (notes []string) {
 		for n < len(rest) && fateOf(r, rest[n]) == fate {
 			n++
 		}
+		if rest[0].Error != rest[n-1].Error && len(rest) == len(r.Attempts) { // The first failure is often the cause of the others.
+			n = 1
+		}
 		first, last := rest[0], rest[n-1]
 		rest = rest[n:]
 		if fate == "" {
 			continue
+		}
+		if last.Error != first.Error {
+			fate += ", the last"
 		}
 		if last.Error != "" {
 			fate += ": " + excerpt(last.Error)
@@ -93,7 +100,11 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
+// effectKey would fill a note, and the table of effects has it.
+var effectKey = regexp.MustCompile(` \(key [0-9a-f-]{36}\)`)
+
 func excerpt(text string) string {
+	text = effectKey.ReplaceAllString(text, "")
 	line, _, _ := strings.Cut(text, "\n")
 	if short := fmt.Sprintf("%.*s", maxExcerpt, line); short != text {
 		return short + "…"

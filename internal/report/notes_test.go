@@ -25,6 +25,7 @@ func TestNotesTellEachAttemptsFate(t *testing.T) {
 		{record.Committed, 2, attempts{good, good}, "attempt 1 gave the same output"},
 		{record.Committed, 5, attempts{{}, failed, failed, failed, good}, "attempt 1 never finished; attempts 2 to 4 failed: boom…"},
 		{record.Provisional, 2, attempts{{Outcome: "superseded"}, {}}, "attempt 1 superseded; attempt 2 running, or its worker died"},
+		{record.Committed, 4, attempts{{Outcome: "failed", Error: "cause"}, {Outcome: "failed", Error: "other"}, failed, good}, "attempt 1 failed: cause; attempts 2 to 3 failed, the last: boom…"},
 		{record.Abandoned, 1, attempts{good}, "attempt 1's output not accepted"},
 	} {
 		row := pg.ReportRow{Fence: record.Fence{Attempt: c.current}, Attempts: c.attempts}
