@@ -27,6 +27,7 @@ import (
 
 func main() {
 	path := flag.String("inventory", "", "investigate this JSON `file` instead of the sample")
+	ui := flag.Bool("ui", false, "then open the run in a browser, and serve it until Ctrl-C")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "graph: unexpected argument %q; give a file as -inventory FILE\n", flag.Arg(0))
@@ -34,7 +35,7 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
-	switch err := run(ctx, *path, os.Stdout); {
+	switch err := run(ctx, *path, *ui, os.Stdout); {
 	case ctx.Err() != nil:
 		os.Exit(130)
 	case err != nil:
@@ -43,7 +44,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, path string, out io.Writer) (err error) {
+func run(ctx context.Context, path string, ui bool, out io.Writer) (err error) {
 	inv := inventory.Sample()
 	if path != "" {
 		if inv, err = inventory.Read(path); err != nil {
@@ -93,10 +94,17 @@ func run(ctx context.Context, path string, out io.Writer) (err error) {
 The run is kept. Look at it with the CLI:
   go run ./cmd/stepledger ledger %[1]s
   go run ./cmd/stepledger materialize %[1]s
+  go run ./cmd/stepledger ui %[1]s --open
   go run ./cmd/stepledger dev    # keeps the servers up, and says how to reach them
 `, id)
 	if view.Status != stepledger.StatusExact {
 		return fmt.Errorf("the rebuilt state is %s: %+v", view.Status, view.Gaps)
+	}
+	if ui {
+		fmt.Fprintln(out)
+		if cli.Run(ctx, []string{"ui", id, "--open", "--listen", "127.0.0.1:0"}, nil, out, os.Stderr) != 0 {
+			return errors.New("could not serve the page")
+		}
 	}
 	return nil
 }

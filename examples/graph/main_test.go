@@ -45,7 +45,7 @@ func TestSampleRunsUnaidedAndIsKept(t *testing.T) {
 	t.Setenv("STEPLEDGER_DSN", "")
 	t.Setenv("TEMPORAL_ADDRESS", "")
 	var out strings.Builder
-	if err := run(t.Context(), "", &out); err != nil {
+	if err := run(t.Context(), "", false, &out); err != nil {
 		t.Fatal(err)
 	}
 	// 22 CVEs, one draft and one summary are billed. The score is 95/2 + 90/4 + 88/8 + 88/16 + 85/32 + ...
@@ -79,12 +79,12 @@ func TestOwnInventoryAndCredentialsAreUsed(t *testing.T) {
 	t.Setenv("GRAPH_JIRA_TOKEN", "my-token")
 
 	var out strings.Builder
-	if err := run(t.Context(), path, &out); err == nil || !strings.Contains(err.Error(), "GRAPH_JIRA_EMAIL, GRAPH_JIRA_PROJECT") {
+	if err := run(t.Context(), path, false, &out); err == nil || !strings.Contains(err.Error(), "GRAPH_JIRA_EMAIL, GRAPH_JIRA_PROJECT") {
 		t.Fatalf("got %v, want the missing variables", err)
 	}
 	t.Setenv("GRAPH_JIRA_EMAIL", "me@example.com")
 	t.Setenv("GRAPH_JIRA_PROJECT", "OPS")
-	if err := run(t.Context(), path, &out); err != nil {
+	if err := run(t.Context(), path, false, &out); err != nil {
 		t.Fatal(err)
 	}
 	wantOutput(t, out.String(), `billed: +2\n`, `ledger: +EXACT\n`, `b8, b9 and 15 more`, `Ticket: OPS-1`)

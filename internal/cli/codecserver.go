@@ -34,7 +34,7 @@ If temporal.codec_endpoint is set, payloads go on through that codec server.`,
 	cmd.Flags().StringArrayVar(&o.Origins, "origin", nil, "allow the web pages of this `URL`, such as Temporal's UI; may be repeated")
 	tokenFile := cmd.Flags().String("token-file", "", "require the bearer token in this `file`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if o.Token, err = codecToken(*tokenFile); err != nil {
+		if o.Token, err = readToken(*tokenFile, "STEPLEDGER_CODEC_TOKEN"); err != nil {
 			return err
 		}
 		db, err := a.db(cmd.Context())
@@ -54,9 +54,10 @@ If temporal.codec_endpoint is set, payloads go on through that codec server.`,
 	return cmd
 }
 
-func codecToken(path string) (string, error) {
+// readToken reads a token from a file, or without one from an environment variable.
+func readToken(path, variable string) (string, error) {
 	if path == "" {
-		return strings.TrimSpace(os.Getenv("STEPLEDGER_CODEC_TOKEN")), nil
+		return strings.TrimSpace(os.Getenv(variable)), nil
 	}
 	text, err := os.ReadFile(path)
 	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
