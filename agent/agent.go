@@ -45,6 +45,9 @@ type Config struct {
 // A limit, a budget, an effect of unknown outcome or a failure of the ledger
 // stops the agent: its later calls fail, and Run returns that error even if the
 // loop turned it into text for the model.
+//
+// The journal, budgets and MaxTurns see only the model calls that pass through
+// llm.Transport. Run logs a warning if the loop ran tools and made no such call.
 func Run[R any](ctx context.Context, cfg Config, fn func(context.Context) (R, error)) (R, error) {
 	var zero R
 	s, err := begin(ctx, cfg)
@@ -55,6 +58,7 @@ func Run[R any](ctx context.Context, cfg Config, fn func(context.Context) (R, er
 		defer heartbeat(ctx, s.attempt.Logger())()
 	}
 	result, err := fn(loop.With(context.WithValue(ctx, sessionKey{}, s), s.scope))
+	s.warnOfBypass()
 	if stopped := s.end(err); stopped != nil {
 		return zero, s.attempt.Outward(stopped)
 	}

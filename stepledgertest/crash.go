@@ -37,7 +37,11 @@ func CrashNode[In, Out any](t testing.TB, in In, build func(*Trial) *stepledger.
 func CrashWorkflow(t testing.TB, run func(*Trial)) {
 	t.Helper()
 	clean := newTrial(t, func(boundary) bool { return false })
-	if problems := clean.play(run, nil); len(problems) > 0 {
+	problems := clean.play(run, nil)
+	for _, warning := range clean.warnings {
+		t.Log("WARNING: " + warning)
+	}
+	if len(problems) > 0 {
 		t.Errorf("even without a crash: %s", problems[0])
 		return
 	}

@@ -15,6 +15,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/agent"
 	"github.com/stepledger/stepledger/stepledgertest"
 )
 
@@ -210,4 +211,17 @@ func TestTransactionalEffectNeedsPostgres(t *testing.T) {
 		tr.Postgres()
 		return n
 	})
+}
+
+func TestCrashTestShowsAnAgentWithoutTheTransport(t *testing.T) {
+	s := &spy{TB: t}
+	stepledgertest.CrashNode(s, notes{}, func(tr *stepledgertest.Trial) node {
+		file := agent.Act("file", tracker(tr.Did))
+		return nodeOf(func(ctx context.Context) (string, error) {
+			return agent.Run(ctx, agent.Config{Name: "bot"}, func(ctx context.Context) (string, error) { return file(ctx, "disk full") })
+		})
+	})
+	if len(s.errors) > 0 || len(s.logs) != 1 || !strings.Contains(s.logs[0], "llm.Transport") {
+		t.Errorf("errors %q, logs %q", s.errors, s.logs)
+	}
 }

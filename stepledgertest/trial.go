@@ -3,13 +3,11 @@ package stepledgertest
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/testsuite"
 
 	"github.com/stepledger/stepledger"
@@ -38,6 +36,7 @@ type Trial struct {
 	cutShort map[string][]byte // the results that killed calls would have returned, by effect; nil if they were never made
 	findings []string
 	notes    []string
+	warnings []string
 }
 
 // boundary is a place where a worker can die.
@@ -50,9 +49,11 @@ type boundary struct {
 }
 
 func newTrial(t testing.TB, dies func(boundary) bool) *Trial {
+	tr := &Trial{t: t, dies: dies, cutShort: map[string][]byte{}}
 	var suite testsuite.WorkflowTestSuite
-	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
-	return &Trial{Env: suite.NewTestWorkflowEnvironment().SetTestTimeout(time.Minute), t: t, dies: dies, cutShort: map[string][]byte{}}
+	suite.SetLogger(overheard{tr})
+	tr.Env = suite.NewTestWorkflowEnvironment().SetTestTimeout(time.Minute)
+	return tr
 }
 
 // Did reports that the outside world has changed. Call it from your fakes, each time that a write really lands.

@@ -72,3 +72,18 @@ func (w watched) ChangeEffect(ctx context.Context, by record.Holder, change reco
 	_, verdict, err := w.Store.ChangeEffect(ctx, by, change)
 	return false, verdict, err // Not applied as asked, so Once looks again.
 }
+
+// overheard is a trial's Temporal logger. It keeps Stepledger's own warnings, and drops the noise of the crashes.
+type overheard struct{ trial *Trial }
+
+func (overheard) Debug(string, ...any) {}
+func (overheard) Info(string, ...any)  {}
+func (overheard) Error(string, ...any) {}
+
+func (o overheard) Warn(message string, _ ...any) {
+	o.trial.mu.Lock()
+	defer o.trial.mu.Unlock()
+	if text, ours := strings.CutPrefix(message, "stepledger: "); ours && !slices.Contains(o.trial.warnings, text) {
+		o.trial.warnings = append(o.trial.warnings, text)
+	}
+}
