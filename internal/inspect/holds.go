@@ -5,14 +5,18 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/stepledger/stepledger/internal/fold"
 	"github.com/stepledger/stepledger/internal/provider"
 )
 
 const (
-	// A text shorter than minQuote turns up anywhere by chance, so it must be a whole value of the answer.
+	// A text shorter than minQuote turns up within words by chance, so it must stand as a word of its own.
 	minQuote = 8
+	// A word shorter than minWord turns up in any prose, so it must be a whole value of the answer, or be like "P1".
+	minWord = 3
 	// maxNesting bounds JSON within strings: a tool's arguments within a model's answer are one level.
 	maxNesting = 3
 )
@@ -24,11 +28,43 @@ func holds(answer, value []byte) bool {
 	found, total := 0, 0
 	leaves(value, "", func(_, leaf string) {
 		total += len(leaf)
-		if slices.ContainsFunc(texts, func(text string) bool { return text == leaf || len(leaf) >= minQuote && strings.Contains(text, leaf) }) {
+		if slices.ContainsFunc(texts, func(text string) bool { return quotes(text, leaf) }) {
 			found += len(leaf)
 		}
 	})
 	return 2*found > total
+}
+
+func quotes(text, leaf string) bool {
+	switch {
+	case len(leaf) >= minQuote:
+		return strings.Contains(text, leaf)
+	case len(leaf) >= minWord, len(leaf) > 1 && strings.ContainsFunc(leaf, unicode.IsDigit):
+		return hasWord(text, leaf)
+	}
+	return text == leaf
+}
+
+// hasWord finds SEC-1 in "filed SEC-1.", and not in SEC-12, SEC-1.2 or OLD-SEC-1.
+func hasWord(text, word string) bool {
+	const joiners = "-_."
+	for at := 0; ; at++ {
+		i := strings.Index(text[at:], word)
+		if i < 0 {
+			return false
+		}
+		at += i
+		before, _ := utf8.DecodeLastRuneInString(strings.TrimRight(text[:at], joiners))
+		after, _ := utf8.DecodeRuneInString(strings.TrimLeft(text[at+len(word):], joiners))
+		if !continuesWord(before) && !continuesWord(after) {
+			return true
+		}
+	}
+}
+
+// continuesWord leaves out the letters that have no case, since Chinese and Japanese put no space around an id.
+func continuesWord(r rune) bool {
+	return unicode.IsDigit(r) || unicode.IsLower(r) || unicode.IsUpper(r)
 }
 
 // textsOf lists the texts in an answer. A stream's are joined from the pieces that its events bring under one key.
