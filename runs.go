@@ -113,7 +113,8 @@ type RunFilter struct {
 }
 
 // A Cursor is a job's place in the ledger's changes. The empty Cursor is before them all.
-// It is opaque text, to be stored between jobs and used with one filter.
+// It is opaque text, to be stored between jobs and used with one filter: another gives ErrInvalid.
+// Only the filter's times may differ, by a later Since or an earlier Until.
 //
 // It misses no change, however long its transaction took and however long after the seal it
 // came. A run is listed again whenever it changes, so a job overwrites what it has of that run.

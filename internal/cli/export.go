@@ -29,7 +29,8 @@ of the selected runs. Memory does not grow with their number.
 
 With --cursor, only the runs that changed since the export that last wrote the file
 are read. The file is written after all the output, so a failed export loses nothing.
-A run comes again whenever it changes: replace what you have of it.
+A run comes again whenever it changes: replace what you have of it. A cursor serves
+one kind of record and one filter, though --since may move forward.
 
 In CSV, text that a spreadsheet would take for a formula, a number or a date gets a
 leading apostrophe, and control characters become escapes. JSON Lines is exact.`,
@@ -41,15 +42,19 @@ leading apostrophe, and control characters become escapes. JSON Lines is exact.`
 	}
 	runFilter := a.filterFlags(cmd)
 	format := cmd.Flags().String("format", "jsonl", "the output's `format`: jsonl or csv")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON Lines, as --format jsonl does")
 	cursorFile := cmd.Flags().String("cursor", "", "export what changed since this `file` was written, and write it; with no such file, all")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		x := &exporter{app: a, csv: strings.EqualFold(*format, "csv")}
-		export, known := exports[cmp.Or(strings.Join(args, ""), "runs")]
+		kind := cmp.Or(strings.Join(args, ""), "runs")
+		export, known := exports[kind]
 		switch {
 		case !known:
 			return usagef("%q cannot be exported: name one of %s", args[0], strings.Join(cmd.ValidArgs, ", "))
 		case !x.csv && !strings.EqualFold(*format, "jsonl"):
 			return usagef("--format %q: write jsonl or csv", *format)
+		case x.csv && *asJSON:
+			return usagef("--json and --format csv disagree: leave one out")
 		}
 		if x.filter, err = runFilter(); err != nil {
 			return err
@@ -60,7 +65,7 @@ leading apostrophe, and control characters become escapes. JSON Lines is exact.`
 		if *cursorFile == "" {
 			return export(cmd.Context(), x)
 		}
-		return withCursor(*cursorFile, func(cursor *stepledger.Cursor) error {
+		return withCursor(*cursorFile, kind, func(cursor *stepledger.Cursor) error {
 			x.filter.ChangedSince = cursor
 			return export(cmd.Context(), x)
 		})
@@ -172,7 +177,8 @@ func stream[Record any](ctx context.Context, x *exporter, recordsOf func(stepled
 }
 
 // withCursor calls export with the cursor in a file, and replaces the file if export succeeds.
-func withCursor(path string, export func(*stepledger.Cursor) error) error {
+// The file also names the kind of record, since a cursor knows only which runs it has passed.
+func withCursor(path, kind string, export func(*stepledger.Cursor) error) error {
 	text, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("read the cursor: %w", err)
@@ -184,10 +190,15 @@ func withCursor(path string, export func(*stepledger.Cursor) error) error {
 	}
 	defer func() { _, _ = next.Close(), os.Remove(next.Name()) }() // After the rename they do nothing.
 	cursor := stepledger.Cursor(strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF")))
+	if place, was, _ := strings.Cut(string(cursor), " "); was == kind {
+		cursor = stepledger.Cursor(place)
+	} else if exports[was] != nil {
+		return fmt.Errorf("the cursor in %s is from an export of %s, and would miss %s: give each export a file of its own", path, was, kind)
+	}
 	if err := export(&cursor); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(next, cursor)
+	_, err = fmt.Fprintln(next, cursor, kind)
 	if err = cmp.Or(err, next.Sync(), next.Close()); err == nil {
 		err = os.Rename(next.Name(), path)
 	}

@@ -79,6 +79,45 @@ func TestRunsAndExportSelectAndStream(t *testing.T) {
 	}
 }
 
+func TestCursorRefusesAnExportThatWouldMissRuns(t *testing.T) {
+	t.Parallel()
+	c := newCasefile(t, rig.Options{})
+	c.Finish("blue")
+	cursor := filepath.Join(t.TempDir(), "cursor")
+	const blue = "--label target=blue --outcome completed,failed "
+	for _, step := range []struct {
+		line, refusal string
+		runs          int
+	}{
+		{line: blue + "--since 7d --json", runs: 1},
+		{line: blue + "--since 7d"},
+		{line: "--outcome FAILED,completed,failed --label target=blue --since 2d"},
+		{line: "--label target=red --outcome completed,failed --since 2d", refusal: "another filter"},
+		{line: "--label target=blue --since 2d", refusal: "another filter"},
+		{line: blue + "--since 2d --type other", refusal: "another filter"},
+		{line: blue + "--since 2d --workflow other", refusal: "another filter"},
+		{line: blue + "--since 7d", refusal: `a later "since"`},
+		{line: blue, refusal: `a later "since"`},
+		{line: blue + "--since 2d calls", refusal: "from an export of runs"},
+		{line: blue + "--since 2d --json --format csv", refusal: "disagree"},
+		{line: blue + "--since 2d --until 1h"},
+		{line: blue + "--since 2d --until 1h", refusal: `an earlier "until"`},
+	} {
+		args := append(strings.Fields(step.line), "--cursor", cursor)
+		if step.refusal == "" {
+			if lines, _ := c.run(exitOK, "export", args...); strings.Count(lines, "}\n") != step.runs {
+				t.Errorf("%s gave %s", step.line, lines)
+			}
+			continue
+		}
+		before, _ := os.ReadFile(cursor)
+		c.says(step.refusal, exitFailure, "export", args...)
+		if after, _ := os.ReadFile(cursor); !slices.Equal(before, after) {
+			t.Errorf("%s moved the cursor", step.line)
+		}
+	}
+}
+
 func TestCSVCellsStayText(t *testing.T) {
 	for text, want := range map[string]string{
 		"plain": "plain", `a,"b";c`: `a,"b";c`, "two\nlines": "two\nlines", "7 nodes": "7 nodes", "1e2f-4": "1e2f-4",

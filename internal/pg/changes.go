@@ -26,6 +26,7 @@ type cursor struct {
 	Pass string `json:"p,omitempty"`
 	XID  uint64 `json:"x,omitempty"`
 	Run  int64  `json:"r,omitempty"`
+	selection
 }
 
 const cursorPrefix = "c1."
@@ -62,7 +63,7 @@ var changesQuery = withTotals(`SELECT r.*, c.xid FROM {s}.change c JOIN {s}.run 
 // returned true. A run that changes during the listing may be left to the next. An error ends the sequence.
 func (db *DB) Changes(ctx context.Context, q RunQuery, at *string) iter.Seq2[ListedRun, error] {
 	return func(yield func(ListedRun, error) bool) {
-		c, now, err := db.resume(ctx, *at)
+		c, now, err := db.resume(ctx, *at, selectionOf(q))
 		// A pass that was broken off is finished first.
 		for more := err == nil; more; {
 			fresh := c.Pass == ""
@@ -79,7 +80,7 @@ func (db *DB) Changes(ctx context.Context, q RunQuery, at *string) iter.Seq2[Lis
 				return true
 			})
 			if whole {
-				c = cursor{Ledger: c.Ledger, Timeline: c.Timeline, Seen: c.Pass}
+				c = cursor{Ledger: c.Ledger, Timeline: c.Timeline, Seen: c.Pass, selection: c.selection}
 				*at = c.String()
 			}
 			more = whole && !fresh
@@ -110,11 +111,11 @@ func (db *DB) pass(ctx context.Context, q RunQuery, c *cursor, take func(ListedR
 }
 
 // resume checks that a cursor's transaction ids mean here what they meant when it was made, and takes a snapshot.
-func (db *DB) resume(ctx context.Context, text string) (c cursor, now string, err error) {
+func (db *DB) resume(ctx context.Context, text string, wanted selection) (c cursor, now string, err error) {
 	if c, err = parseCursor(text); err != nil {
 		return c, "", err
 	}
-	var here cursor
+	here := cursor{selection: wanted}
 	var ahead bool
 	err = db.reading(ctx, func() error {
 		// A restored dump has a new table. A copy of the files that is brought to life has a new timeline.
@@ -122,16 +123,19 @@ func (db *DB) resume(ctx context.Context, text string) (c cursor, now string, er
 				coalesce(pg_snapshot_xmax(coalesce(nullif($1, ''), nullif($2, ''))::pg_snapshot) > pg_snapshot_xmax(pg_current_snapshot()), false)
 			FROM pg_control_system() s, pg_control_checkpoint() c`), c.Pass, c.Seen).Scan(&here.Ledger, &here.Timeline, &now, &ahead)
 	})
-	switch {
+	switch refusal := c.covers(wanted); {
 	case err != nil:
 		return c, "", err
 	case text != "" && c.Ledger != here.Ledger:
 		return c, "", fault.Final(fault.Invalid, "the cursor is from another ledger than the one in schema %q, or from before it was restored or upgraded: start over with an empty cursor", db.schema)
+	case text != "" && refusal != nil:
+		return c, "", refusal
 	case text == "" || c.Timeline != here.Timeline: // A failover can lose transactions, and use their ids again.
 		return here, now, nil
 	case ahead:
 		return c, "", fault.New(fault.Unavailable, "the cursor is ahead of this database: if it is a standby, let it catch up; if it was restored, start over with an empty cursor")
 	}
+	c.selection = wanted
 	return c, now, nil
 }
 
