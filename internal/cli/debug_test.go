@@ -102,6 +102,9 @@ func TestShowBlameAndDiffExplainARun(t *testing.T) {
 		t.Errorf("show gave %+v", n)
 	}
 	c.says(`the initial state (seq 0, step 0)`, exitOK, "show", id, "0")
+	if stdout, _ := c.run(exitOK, "show", id, "0"); !strings.Contains(stdout, "the initial state of findings, ") || strings.Contains(stdout, "(replace)") {
+		t.Errorf("seq 0 is shown as\n%s", stdout)
+	}
 	c.says("has no row with seq 6", exitFailure, "show", id, "6")
 	c.says("a seq is a whole number", exitFailure, "show", id, "five")
 	c.says(`"target": "prod"`, exitOK, "materialize", id, "--at", "3")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stepledger/stepledger/internal/fault"
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/pg"
 	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/report"
@@ -46,9 +47,9 @@ func (a *app) follow(ctx context.Context, db *pg.DB, ref record.Ref) error {
 			return err
 		case err == nil:
 			trouble = ""
-		case err.Error() != trouble: // A run has no row until its first node reports, and Postgres may restart.
+		case err.Error() != trouble:
 			trouble = err.Error()
-			a.log.linef("Waiting: %s", trouble)
+			a.log.linef("%s", f.waiting(err))
 		}
 		select {
 		case <-ctx.Done():
@@ -56,6 +57,21 @@ func (a *app) follow(ctx context.Context, db *pg.DB, ref record.Ref) error {
 		case <-tick:
 		}
 	}
+}
+
+// waiting says what holds the follower up: a run has no row until its first node reports, and Postgres may restart.
+func (f *follower) waiting(err error) string {
+	if f.run.ID != 0 || !errors.Is(err, fault.NotFound) {
+		return "Waiting: " + err.Error()
+	}
+	what := fmt.Sprintf("workflow %q", f.ref.WorkflowID)
+	if f.ref.RunID != "" {
+		what = fmt.Sprintf("run %q of %s", f.ref.RunID, what)
+	}
+	if f.ref.Namespace != "" {
+		what += fmt.Sprintf(" in namespace %q", f.ref.Namespace)
+	}
+	return "Waiting for " + what + " to reach the ledger. Press Ctrl-C to stop."
 }
 
 func (f *follower) poll(ctx context.Context) (done bool, err error) {
@@ -116,7 +132,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 	for _, r := range l.Rows {
 		notes := r.Notes
 		if r.Tokens > 0 {
-			notes = append([]string{count(r.Tokens, "token")}, notes...)
+			notes = append([]string{human.Count(r.Tokens, "token")}, notes...)
 		}
 		err = errors.Join(err, f.say(fmt.Sprint(r.Seq), followed{Row: &r}, int64(r.Seq), string(r.Status), r.Node, notes...))
 	}

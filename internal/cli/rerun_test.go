@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/inspect"
 	"github.com/stepledger/stepledger/internal/pg"
 	"github.com/stepledger/stepledger/internal/record"
@@ -104,7 +105,7 @@ func TestFreshRerunPutsAnswersBackOnlyIfTheResetIsRefused(t *testing.T) {
 		says, kept string
 	}{{codes.PermissionDenied, "nothing has changed", "6 0"}, {codes.DeadlineExceeded, "the answers stay withdrawn", "1 5"}} {
 		_, err := plan.Execute(c.Ctx, db, refusing{c.Client, step.code})
-		kept := rig.Query[string](c.Rig, `SELECT count(kept) || ' ' || count(rejection) FROM {s}.journal`)
+		kept := rig.Query[string](c.Rig, `SELECT human.Count(kept) || ' ' || human.Count(rejection) FROM {s}.journal`)
 		if err == nil || !strings.Contains(err.Error(), step.says) || kept != step.kept {
 			t.Errorf("after %v, kept and withdrawn are %s, and the error is %v", step.code, kept, err)
 		}
@@ -211,7 +212,7 @@ func TestFollowPrintsEachChangeUntilTheChainEnds(t *testing.T) {
 			told = append(told, event.Row.Node)
 		}
 	}
-	if got := fmt.Sprint(told); got != "[step continued_as_new step continued_as_new step completed]" || !strings.HasPrefix(log.text.String(), "Waiting: the ledger has no run") {
+	if got := fmt.Sprint(told); got != "[step continued_as_new step continued_as_new step completed]" || !strings.HasPrefix(log.text.String(), "Waiting for workflow") {
 		t.Errorf("it told of %s, after %q", got, &log.text)
 	}
 	s.says("1 COMMITTED step", exitOK, "ledger", id, "--follow", "--run", firstRun)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/inspect"
 	"github.com/stepledger/stepledger/internal/pg"
 )
@@ -61,7 +62,10 @@ func (p *printer) node(n *inspect.Node, full bool) {
 	for _, channel := range slices.Sorted(maps.Keys(n.Writes)) {
 		writes = append(writes, fmt.Sprintf("%s (%s)", channel, n.Writes[channel]))
 	}
-	if writes != nil {
+	if n.Seq == 0 && writes != nil { // It has no reducers, and "replace" would seem to deny the state's tags.
+		t.row("Sets", "the initial state of "+strings.Join(slices.Sorted(maps.Keys(n.Writes)), ", "))
+		t.row("Note", "reducers apply to the writes that follow")
+	} else if writes != nil {
 		t.row("Writes", strings.Join(writes, ", "))
 	}
 	for _, note := range n.Notes {
@@ -79,7 +83,7 @@ func (p *printer) node(n *inspect.Node, full bool) {
 	}
 	for _, e := range n.Effects {
 		p.linef("\n%s %s  %s", bold("Effect"), bold(e.Name), verdict(e.Status))
-		p.fields("Key", e.Key, "Called", fmt.Sprintf("%s; %s prevented", count(e.Calls, "time"), count(e.DuplicatesPrevented, "duplicate")),
+		p.fields("Key", e.Key, "Called", fmt.Sprintf("%s; %s prevented", human.Count(e.Calls, "time"), human.Count(e.DuplicatesPrevented, "duplicate")),
 			"Request", brief(e.Request, full), "Result", brief(e.Result, full), "Error", e.Error, "Note", strings.Join(e.Notes, "; "))
 	}
 }
@@ -103,7 +107,7 @@ func (p *printer) attempts(n *inspect.Node, full bool) {
 	t := p.table(">ATTEMPT", "STARTED", ">TOOK", "FATE", "ERROR")
 	for _, a := range n.Attempts {
 		if !full {
-			a.Error = clip(a.Error, shownWidth)
+			a.Error = human.Clip(a.Error, shownWidth)
 		}
 		t.row(a.Attempt, timestamp(a.StartedAt), took(a.StartedAt, a.FinishedAt), verdict(a.Fate), a.Error)
 	}
@@ -134,7 +138,7 @@ func callOrigin(c inspect.Call, runID string, seq int) string {
 		text += fmt.Sprintf(" of seq %d", c.Seq)
 	}
 	if c.RunID != runID {
-		text += fmt.Sprintf(" in run %.8s", c.RunID)
+		text += " in run " + human.ShortID(c.RunID)
 	}
 	if n := len(c.ReplayedBy); n == 1 {
 		text += fmt.Sprintf(", replayed by attempt %d", c.ReplayedBy[0])
@@ -152,7 +156,7 @@ func callBill(c inspect.Call) string {
 			spend = pg.Spend{Calls: 1, PricedUSD: *u.USD}
 		}
 		parts = append(parts, fmt.Sprintf("%s: %s tokens in, %s out, cost %s", cmp.Or(u.Model, "no model named"),
-			number(u.InputTokens+u.CacheReadTokens+u.CacheWriteTokens), number(u.OutputTokens), spendInUSD(spend)))
+			human.Number(u.InputTokens+u.CacheReadTokens+u.CacheWriteTokens), human.Number(u.OutputTokens), spendInUSD(spend)))
 	}
 	if c.Wasted {
 		parts = append(parts, "wasted")
