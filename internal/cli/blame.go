@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/inspect"
 	"github.com/stepledger/stepledger/internal/wire"
 )
@@ -63,7 +64,7 @@ func (p *printer) blame(b *inspect.Blame, full bool) {
 		writer += fmt.Sprintf(", attempt %d", w.Attempt)
 	}
 	if w.InheritedFrom != "" {
-		writer += fmt.Sprintf(", in run %.8s", w.InheritedFrom)
+		writer += ", in run " + human.ShortID(w.InheritedFrom)
 	}
 	t.row("Written by", bold(writer))
 	evidence := map[bool]string{true: "holds the value", false: "does not hold the value"}
@@ -100,7 +101,7 @@ func rowNames(rows []inspect.RowRef, full bool) string {
 		if full || len(rows) <= shownRows+1 || i < shownRows-1 || i == len(rows)-1 {
 			names = append(names, rowName(r))
 		} else if i == shownRows {
-			names = append(names, number(len(rows)-shownRows)+" more")
+			names = append(names, human.Number(len(rows)-shownRows)+" more")
 		}
 	}
 	return strings.Join(names, ", ")

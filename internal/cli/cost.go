@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/pg"
 	"github.com/stepledger/stepledger/internal/record"
 )
@@ -82,16 +83,16 @@ func printCost(out *printer, r pg.CostReport) {
 	}
 	t := out.table("", ">CALLS", ">INPUT", ">CACHE READ", ">CACHE WRITE", ">OUTPUT", ">USD")
 	for i, s := range []pg.Spend{r.Spend, r.Wasted, r.Saved} {
-		t.row([]string{"billed", "wasted", "saved"}[i], number(s.Calls), number(s.InputTokens),
-			number(s.CacheReadTokens), number(s.CacheWriteTokens), number(s.OutputTokens), spendInUSD(s))
+		t.row([]string{"billed", "wasted", "saved"}[i], human.Number(s.Calls), human.Number(s.InputTokens),
+			human.Number(s.CacheReadTokens), human.Number(s.CacheWriteTokens), human.Number(s.OutputTokens), spendInUSD(s))
 	}
-	t.row("possibly billed", number(r.PossiblyBilledCalls))
-	t.row("unpriced", number(r.UnpricedCalls))
+	t.row("possibly billed", human.Number(r.PossiblyBilledCalls))
+	t.row("unpriced", human.Number(r.UnpricedCalls))
 	t.print()
 
 	printCostLines(out, "RUN", r.ByRun, func(l pg.CostLine) string { return l.WorkflowID + " " + l.RunID })
 	if more := r.Runs - int64(len(r.ByRun)); more > 0 {
-		out.linef("and %s more; --limit 0 lists all", number(more))
+		out.linef("and %s more; --limit 0 lists all", human.Number(more))
 	}
 	printCostLines(out, "NODE", r.ByNode, func(l pg.CostLine) string { return l.Node })
 	printCostLines(out, "MODEL", r.ByModel, func(l pg.CostLine) string { return cmp.Or(*l.Model, "(not reported)") })
@@ -99,7 +100,7 @@ func printCost(out *printer, r pg.CostReport) {
 		out.linef("\n%s", bold("ASKED AGAIN"))
 	}
 	for _, call := range r.AskedAgain {
-		out.linef("%s, attempt %d, %s: %s", call.Node, call.Attempt, call.Name, clip(call.Reason, 400))
+		out.linef("%s, attempt %d, %s: %s", call.Node, call.Attempt, call.Name, human.Clip(call.Reason, 400))
 	}
 }
 
@@ -107,8 +108,8 @@ func printCostLines(out *printer, heading string, lines []pg.CostLine, label fun
 	out.linef("")
 	t := out.table(heading, ">CALLS", ">TOKENS", ">BILLED", ">WASTED", ">SAVED", ">POSSIBLY BILLED", ">UNPRICED")
 	for _, l := range lines {
-		t.row(label(l), number(l.Calls), number(l.InputTokens+l.CacheReadTokens+l.CacheWriteTokens+l.OutputTokens),
-			spendInUSD(l.Spend), spendInUSD(l.Wasted), spendInUSD(l.Saved), number(l.PossiblyBilledCalls), number(l.UnpricedCalls))
+		t.row(label(l), human.Number(l.Calls), human.Number(l.InputTokens+l.CacheReadTokens+l.CacheWriteTokens+l.OutputTokens),
+			spendInUSD(l.Spend), spendInUSD(l.Wasted), spendInUSD(l.Saved), human.Number(l.PossiblyBilledCalls), human.Number(l.UnpricedCalls))
 	}
 	t.print()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/local"
 )
 
@@ -83,7 +84,7 @@ func (a *app) migrateLocal(ctx context.Context, dsn string) error {
 func (p *printer) dev(r devReport) {
 	p.linef("Postgres and Temporal are running. Other stepledger commands and the example find them")
 	p.linef("by themselves. For your own workers:\n")
-	p.linef("  export STEPLEDGER_DSN=%s", shellWord(r.DSN))
+	p.linef("  export STEPLEDGER_DSN=%s", human.ShellWord(r.DSN))
 	p.linef("  export TEMPORAL_ADDRESS=%s\n", r.TemporalAddress)
 	t := p.table()
 	t.row("Namespace", r.Namespace)

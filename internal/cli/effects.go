@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/pg"
 	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/report"
@@ -105,21 +106,17 @@ func (p *printer) waitingEffect(e report.Effect) {
 	t := p.table()
 	t.row("  Key", e.Key)
 	t.row("  Where", fmt.Sprintf("node %s of workflow %s, run %s, namespace %s", e.Node, e.WorkflowID, e.RunID, e.Namespace))
-	t.row("  Called", fmt.Sprintf("%s, first at %s", count(e.Calls, "time"), timestamp(e.StartedAt)))
+	t.row("  Called", fmt.Sprintf("%s, first at %s", human.Count(e.Calls, "time"), timestamp(e.StartedAt)))
 	if !e.InFlightUntil.IsZero() {
 		t.row("  Beware", warning("the last call never returned, and may still land until "+timestamp(e.InFlightUntil)))
 	}
 	for _, field := range [][2]string{{"Error", e.Error}, {"Request", string(e.Request)}, {"Result form", string(e.ResultForm)}, {"Note", strings.Join(e.Notes, "; ")}} {
 		if field[1] != "" {
-			t.row("  "+field[0], clip(field[1], shownRequest))
+			t.row("  "+field[0], human.Clip(field[1], shownRequest))
 		}
 	}
-	result := " --result RESULT"
-	if string(e.ResultForm) == "{}" {
-		result = ""
-	}
-	t.row("  If done", "stepledger resolve "+e.Key+" --outcome done"+result)
-	t.row("  If not", "stepledger resolve "+e.Key+" --outcome not-done")
+	t.row("  If done", e.CommandIfDone())
+	t.row("  If not", e.CommandIfNotDone())
 	t.print()
 	p.linef("")
 }

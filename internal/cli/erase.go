@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepledger/stepledger/internal/gc"
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/retention"
 )
 
@@ -111,10 +112,10 @@ func (a *app) printErasure(r erasure) {
 	list := func(runs []retention.Run) {
 		t := a.out.table()
 		for _, run := range runs[:min(len(runs), listedRuns)] {
-			t.row("", run.WorkflowID, run.RunID, byteSize(run.Bytes), whyRefused[run.Reason])
+			t.row("", run.WorkflowID, run.RunID, human.Bytes(run.Bytes), whyRefused[run.Reason])
 		}
 		if t.print(); len(runs) > listedRuns {
-			a.out.linef("  and %s more, which --json lists", number(len(runs)-listedRuns))
+			a.out.linef("  and %s more, which --json lists", human.Number(len(runs)-listedRuns))
 		}
 	}
 	verb, size := "To erase", int64(0)
@@ -124,9 +125,9 @@ func (a *app) printErasure(r erasure) {
 	for _, run := range r.Runs {
 		size += run.Bytes
 	}
-	a.out.linef("%s in namespace %s: %s, with %s of content", verb, r.Namespace, count(len(r.Runs), "run"), byteSize(size))
+	a.out.linef("%s in namespace %s: %s, with %s of content", verb, r.Namespace, human.Count(len(r.Runs), "run"), human.Bytes(size))
 	if list(r.Runs); len(r.Refused) > 0 {
-		a.out.linef("\n%s: %s", bad("Refused"), count(len(r.Refused), "run"))
+		a.out.linef("\n%s: %s", bad("Refused"), human.Count(len(r.Refused), "run"))
 		list(r.Refused)
 	}
 }
@@ -134,7 +135,7 @@ func (a *app) printErasure(r erasure) {
 func (a *app) printCopies(r erasureAndCopies) {
 	if r.Claims.Count+r.KeptClaims.Count > 0 {
 		a.out.linef("\nOffloaded payloads: %s (%s) go; %s (%s) stay, since Temporal may still need them.",
-			number(r.Claims.Count), byteSize(r.Claims.Bytes), number(r.KeptClaims.Count), byteSize(r.KeptClaims.Bytes))
+			human.Number(r.Claims.Count), human.Bytes(r.Claims.Bytes), human.Number(r.KeptClaims.Count), human.Bytes(r.KeptClaims.Bytes))
 	}
 	switch {
 	case len(r.Copies) == 0:
@@ -145,13 +146,13 @@ func (a *app) printCopies(r erasureAndCopies) {
 		a.out.linef("\nTemporal still holds a copy. To delete it, run these and then erase again:")
 	}
 	for _, c := range r.Copies {
-		command := "workflow delete --workflow-id " + shellWord(c.WorkflowID)
+		command := "workflow delete --workflow-id " + human.ShellWord(c.WorkflowID)
 		if c.ScheduleID != "" {
-			command = "schedule delete --schedule-id " + shellWord(c.ScheduleID)
+			command = "schedule delete --schedule-id " + human.ShellWord(c.ScheduleID)
 		} else if c.RunID != "" {
-			command += " --run-id " + shellWord(c.RunID)
+			command += " --run-id " + human.ShellWord(c.RunID)
 		}
-		a.out.linef("  temporal %s --namespace %s", command, shellWord(r.Namespace))
+		a.out.linef("  temporal %s --namespace %s", command, human.ShellWord(r.Namespace))
 	}
 	if len(r.Relatives) > 0 {
 		a.out.linef("\nThese workflows are parents or children, or were given an effect's result. Erase them too if they hold the same data:")
@@ -166,5 +167,5 @@ func (a *app) printFreed(r erasure) {
 		a.out.linef("\nNothing was deleted. Add --execute to carry this out.")
 		return
 	}
-	a.out.linef("\nFreed %s (%s).", count(r.FreedChunks.Count, "chunk"), byteSize(r.FreedChunks.Bytes))
+	a.out.linef("\nFreed %s (%s).", human.Count(r.FreedChunks.Count, "chunk"), human.Bytes(r.FreedChunks.Bytes))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepledger/stepledger/internal/gc"
+	"github.com/stepledger/stepledger/internal/human"
 )
 
 func init() { register(gcCommand) }
@@ -66,7 +67,7 @@ and can be stopped at any time.`,
 		wipe()
 		return a.report(r, func() {
 			if r.Freed != nil {
-				a.out.linef("\nFreed %s and %s (%s).", count(r.Freed.Claims, "claim"), count(r.Freed.Chunks.Count, "chunk"), byteSize(r.Freed.Chunks.Bytes))
+				a.out.linef("\nFreed %s and %s (%s).", human.Count(r.Freed.Claims, "claim"), human.Count(r.Freed.Chunks.Count, "chunk"), human.Bytes(r.Freed.Chunks.Bytes))
 			} else {
 				a.out.linef("\nNothing was deleted. Add --execute to carry this out.")
 			}
@@ -98,7 +99,7 @@ func (a *app) printCollection(namespace string, plan *gc.Plan) {
 	a.out.linef("Namespace %s: retention %s, margin %s\n", namespace, new(period(plan.Policy.Retention)), new(period(plan.Policy.Margin)))
 	t := a.out.table("PLAN", "WHAT", ">COUNT", ">SIZE", "WHY")
 	row := func(plan, what string, n gc.Amount, why string) {
-		t.row(plan, what, number(n.Count), byteSize(n.Bytes), why)
+		t.row(plan, what, human.Number(n.Count), human.Bytes(n.Bytes), why)
 	}
 	row("free", "claims", plan.Claims, "no history needs them")
 	row("free", "chunks", plan.Chunks, "nothing else refers to them")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/report"
 )
 
@@ -71,7 +72,7 @@ func (p *printer) ledgerHeader(l *report.Ledger) {
 		t.row("Continues", l.ContinuedFrom)
 	}
 	if l.ResetFrom != "" {
-		t.row("Reset from", fmt.Sprintf("%s (%s inherited)", l.ResetFrom, count(c.Inherited, "row")))
+		t.row("Reset from", fmt.Sprintf("%s (%s inherited)", l.ResetFrom, human.Count(c.Inherited, "row")))
 	}
 	t.row("Started", timestamp(l.StartedAt))
 	if l.Sealed {
@@ -82,7 +83,7 @@ func (p *printer) ledgerHeader(l *report.Ledger) {
 		t.row("Sealed", warning("no"))
 	}
 	if l.Outcome == "failed" {
-		t.row("Error", fmt.Sprintf("in Temporal: temporal workflow result -n %s -w %s -r %s", shellWord(l.Namespace), shellWord(l.WorkflowID), shellWord(l.RunID)))
+		t.row("Error", fmt.Sprintf("in Temporal: temporal workflow result -n %s -w %s -r %s", human.ShellWord(l.Namespace), human.ShellWord(l.WorkflowID), human.ShellWord(l.RunID)))
 	}
 	if !l.Sealed && c.Provisional > 0 {
 		t.row("Pending", flushHint)
@@ -91,13 +92,13 @@ func (p *printer) ledgerHeader(l *report.Ledger) {
 		t.row("Erased", timestamp(l.ErasedAt))
 	}
 	t.row("Nodes", fmt.Sprintf("%s in %s: %s committed, %s provisional, %s abandoned",
-		number(c.Nodes), count(c.Attempts, "attempt"), number(c.Committed), number(c.Provisional), number(c.Abandoned)))
+		human.Number(c.Nodes), human.Count(c.Attempts, "attempt"), human.Number(c.Committed), human.Number(c.Provisional), human.Number(c.Abandoned)))
 	if c.Tokens > 0 || c.CallsReplayed > 0 {
 		t.row("Tokens", fmt.Sprintf("%s, of which %s wasted on retries; %s replayed from the journal",
-			number(c.Tokens), number(c.WastedTokens), count(c.CallsReplayed, "call")))
+			human.Number(c.Tokens), human.Number(c.WastedTokens), human.Count(c.CallsReplayed, "call")))
 	}
 	if len(l.Effects) > 0 {
-		t.row("Effects", fmt.Sprintf("%s, with %s prevented", number(len(l.Effects)), count(c.DuplicatesPrevented, "duplicate")))
+		t.row("Effects", fmt.Sprintf("%s, with %s prevented", human.Number(len(l.Effects)), human.Count(c.DuplicatesPrevented, "duplicate")))
 	}
 	t.print()
 }
@@ -123,5 +124,5 @@ func numberOrDash[N ~int | ~int32 | ~int64](n N) string {
 	if n == 0 {
 		return "-"
 	}
-	return number(n)
+	return human.Number(n)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/local"
 	"github.com/stepledger/stepledger/internal/rig"
 	"github.com/stepledger/stepledger/internal/testenv"
@@ -125,7 +126,7 @@ func TestTemporalsCLIShowsAnOffloadedPayloadThroughTheCodecServer(t *testing.T) 
 			"--address", testenv.Temporal(t).HostPort, "--workflow-id", id, "--detailed"}, args...)...)
 		text, err := cmd.CombinedOutput()
 		if err != nil {
-			err = errors.New(clip(string(text), 500))
+			err = errors.New(human.Clip(string(text), 500))
 		}
 		return strings.Contains(string(text), base64.StdEncoding.EncodeToString([]byte(`{"bulk":"`+tour.Noise(0, 300<<10)))), err
 	}

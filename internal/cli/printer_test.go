@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"github.com/stepledger/stepledger/internal/human"
 )
 
 func TestNothingPrintedIsObeyedByATerminal(t *testing.T) {
@@ -39,7 +41,7 @@ func TestTableAlignsByWidthOnScreen(t *testing.T) {
 	var b strings.Builder
 	table := (&printer{w: &b, color: true}).table("NODE", ">N", "NOTE")
 	table.row("日本語", 7, "")
-	table.row(good("ok"), number(-1234), "x")
+	table.row(good("ok"), human.Number(-1234), "x")
 	table.print()
 	got := strings.NewReplacer("\x1b[1m", "", "\x1b[32m", "", "\x1b[0m", "").Replace(b.String())
 	if want := "NODE         N  NOTE\n日本語       7\nok      -1,234  x\n"; got != want || got == b.String() {
@@ -58,11 +60,11 @@ func TestNoColorIsObeyed(t *testing.T) {
 
 func TestFormats(t *testing.T) {
 	for _, c := range [][2]string{
-		{number(999), "999"}, {number(-100), "-100"}, {number(int64(math.MaxInt64)), "9,223,372,036,854,775,807"},
-		{count(1, "run"), "1 run"}, {count(0, "run"), "0 runs"},
-		{byteSize(1023), "1023 B"}, {byteSize(3 << 19), "1.5 MiB"},
-		{clip("日本語", 3), "日本語"}, {clip("日本語です", 3), "日本…"},
-		{shellWord("a-1"), "a-1"}, {shellWord("a b'c"), `'a b'\''c'`},
+		{human.Number(999), "999"}, {human.Number(-100), "-100"}, {human.Number(int64(math.MaxInt64)), "9,223,372,036,854,775,807"},
+		{human.Count(1, "run"), "1 run"}, {human.Count(0, "run"), "0 runs"},
+		{human.Bytes(1023), "1023 B"}, {human.Bytes(3 << 19), "1.5 MiB"},
+		{human.Clip("日本語", 3), "日本語"}, {human.Clip("日本語です", 3), "日本…"},
+		{human.ShellWord("a-1"), "a-1"}, {human.ShellWord("a b'c"), `'a b'\''c'`},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/reconcile"
 )
 
@@ -123,8 +124,8 @@ func (a *app) printReconciled(runs []stepledger.Reconciled, dry bool) {
 		}
 	}
 	if dry {
-		a.out.linef("Checked %s; %s would change. Nothing was written.", count(len(runs), "run"), number(changed))
+		a.out.linef("Checked %s; %s would change. Nothing was written.", human.Count(len(runs), "run"), human.Number(changed))
 	} else {
-		a.out.linef("Checked %s; %s changed.", count(len(runs), "run"), number(changed))
+		a.out.linef("Checked %s; %s changed.", human.Count(len(runs), "run"), human.Number(changed))
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/pg"
 )
 
@@ -83,19 +84,19 @@ func (a *app) rekey(ctx context.Context, db *pg.DB, r *rekeying) (err error) {
 
 func (a *app) printRekeying(r rekeying, executed bool) {
 	if executed {
-		a.out.linef("Encrypted %s again.\n", count(r.Rekeyed, "value"))
+		a.out.linef("Encrypted %s again.\n", human.Count(r.Rekeyed, "value"))
 	}
 	t := a.out.table(">KEY", ">VALUES")
 	for _, id := range slices.Sorted(maps.Keys(r.Values)) {
-		t.row(id, number(r.Values[id]))
+		t.row(id, human.Number(r.Values[id]))
 	}
 	t.print()
 	switch {
 	case r.left() == 0:
 		a.out.linef("\nEverything is under key %d. The others can leave the settings; older backups still need them.", r.Current)
 	case executed:
-		a.out.linef("\nKeep the old keys, for %s: a worker still writes under one, or `stepledger verify` will find damage.", count(r.left(), "value"))
+		a.out.linef("\nKeep the old keys, for %s: a worker still writes under one, or `stepledger verify` will find damage.", human.Count(r.left(), "value"))
 	default:
-		a.out.linef("\nNothing was changed. Add --execute to put %s under key %d.", count(r.left(), "value"), r.Current)
+		a.out.linef("\nNothing was changed. Add --execute to put %s under key %d.", human.Count(r.left(), "value"), r.Current)
 	}
 }

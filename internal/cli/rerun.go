@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/inspect"
 	"github.com/stepledger/stepledger/internal/record"
 )
@@ -80,8 +81,8 @@ those of the nodes that run again, so that the model is asked, and paid, again.`
 		}
 		return a.report(r, func() {
 			a.out.linef("\nStarted run %s. Once a worker has taken it up:\n", bold(r.NewRunID))
-			a.out.linef("  stepledger ledger %s --follow --run %s", shellWord(r.WorkflowID), r.NewRunID)
-			a.out.linef("  stepledger diff %s --from-run %s", shellWord(r.WorkflowID), r.RunID)
+			a.out.linef("  stepledger ledger %s --follow --run %s", human.ShellWord(r.WorkflowID), r.NewRunID)
+			a.out.linef("  stepledger diff %s --from-run %s", human.ShellWord(r.WorkflowID), r.RunID)
 		})
 	}
 	return cmd
@@ -126,9 +127,9 @@ func (p *printer) plan(plan *inspect.Plan) {
 	}
 	answers := "none in the journal"
 	if plan.Fresh {
-		answers = number(plan.Answers) + " withdrawn: every call is made, and paid, again"
+		answers = human.Number(plan.Answers) + " withdrawn: every call is made, and paid, again"
 	} else if plan.Answers > 0 {
-		answers = number(plan.Answers) + " replayed, wherever the request is the same"
+		answers = human.Number(plan.Answers) + " replayed, wherever the request is the same"
 	}
 	t := p.table()
 	t.row("Workflow", fmt.Sprintf("%s, run %s", plan.WorkflowID, plan.RunID))

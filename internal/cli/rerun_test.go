@@ -60,8 +60,8 @@ func TestRerunRepeatsNoEffectAndPaysOnlyWhenFresh(t *testing.T) {
 		t.Errorf("a plain rerun gave %+v by %+v", second, r.Plan)
 	}
 	c.says("The states are equal.", exitOK, "diff", id)
-	c.says("Made by attempt 1 in run "+r.RunID[:8]+", replayed by attempt 1", exitOK, "show", id, "2")
-	c.says("Written by survey (seq 1), attempt 1, in run "+r.RunID[:8]+" Call look holds the value", exitOK, "blame", id, "findings[0]")
+	c.says("Made by attempt 1 in run "+human.ShortID(r.RunID)+", replayed by attempt 1", exitOK, "show", id, "2")
+	c.says("Written by survey (seq 1), attempt 1, in run "+human.ShortID(r.RunID)+" Call look holds the value", exitOK, "blame", id, "findings[0]")
 
 	third, _ := c.rerun(id, "--from", "probe", "--fresh")
 	if paid(11); third.Findings[0] != first.Findings[0] || third.Findings[2] == first.Findings[2] || third.Ticket != "SEC-1" {
@@ -105,7 +105,7 @@ func TestFreshRerunPutsAnswersBackOnlyIfTheResetIsRefused(t *testing.T) {
 		says, kept string
 	}{{codes.PermissionDenied, "nothing has changed", "6 0"}, {codes.DeadlineExceeded, "the answers stay withdrawn", "1 5"}} {
 		_, err := plan.Execute(c.Ctx, db, refusing{c.Client, step.code})
-		kept := rig.Query[string](c.Rig, `SELECT human.Count(kept) || ' ' || human.Count(rejection) FROM {s}.journal`)
+		kept := rig.Query[string](c.Rig, `SELECT count(kept) || ' ' || count(rejection) FROM {s}.journal`)
 		if err == nil || !strings.Contains(err.Error(), step.says) || kept != step.kept {
 			t.Errorf("after %v, kept and withdrawn are %s, and the error is %v", step.code, kept, err)
 		}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/pg"
 	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/report"
@@ -103,7 +104,7 @@ func (a *app) resolve(ctx context.Context, key string, r stepledger.Resolution) 
 	return a.report(e, func() {
 		status, next := record.NotDone, "does it afresh"
 		if r.Outcome == stepledger.EffectDone {
-			status, next = record.Done, "gets "+clip(cmp.Or(string(e.Result), "the zero value"), shownRequest)
+			status, next = record.Done, "gets "+human.Clip(cmp.Or(string(e.Result), "the zero value"), shownRequest)
 		}
 		a.out.linef("Effect %s of workflow %s is %s. A node that waits for it %s at its next attempt.", e.Name, e.WorkflowID, verdict(status), next)
 	})
@@ -136,7 +137,7 @@ func (a *app) readResult(path string) ([]byte, error) {
 	}
 	result, err := io.ReadAll(io.LimitReader(in, wire.MaxValue+1))
 	if err == nil && len(result) > wire.MaxValue {
-		err = fmt.Errorf("it is larger than the limit of %s", byteSize(wire.MaxValue))
+		err = fmt.Errorf("it is larger than the limit of %s", human.Bytes(wire.MaxValue))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the result: %w", err)

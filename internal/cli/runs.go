@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepledger/stepledger"
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/pg"
 )
 
@@ -81,7 +81,7 @@ func (p *printer) runs(runs []stepledger.RunSummary) {
 			cost = spendInUSD(pg.Spend(r.Cost.Spend))
 		}
 		t.row(timestamp(r.StartedAt), r.WorkflowID, r.RunID, r.WorkflowType, verdict(cmp.Or(r.Outcome, pg.OutcomeOpen)),
-			number(r.Nodes), numberOrDash(r.Retries), cost, strings.Join(labels, " "), runNotes(r))
+			human.Number(r.Nodes), numberOrDash(r.Retries), cost, strings.Join(labels, " "), runNotes(r))
 	}
 	t.print()
 }
@@ -93,10 +93,10 @@ func runNotes(r stepledger.RunSummary) string {
 			notes = append(notes, text)
 		}
 	}
-	note(r.UnknownEffects > 0, count(r.UnknownEffects, "unknown effect"))
-	note(r.ResetFrom != "", fmt.Sprintf("reset from %.8s", r.ResetFrom))
+	note(r.UnknownEffects > 0, human.Count(r.UnknownEffects, "unknown effect"))
+	note(r.ResetFrom != "", "reset from "+human.ShortID(r.ResetFrom))
 	note(r.Replaced, "replaced by a reset")
-	note(r.ContinuedFrom != "", fmt.Sprintf("continues %.8s", r.ContinuedFrom))
+	note(r.ContinuedFrom != "", "continues "+human.ShortID(r.ContinuedFrom))
 	note(r.ParentWorkflowID != "", "child of "+r.ParentWorkflowID)
 	note(!r.ErasedAt.IsZero(), "erased")
 	return strings.Join(notes, "; ")

@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/pg"
 	"github.com/stepledger/stepledger/internal/record"
 )
@@ -107,7 +108,7 @@ func (a *app) status(ctx context.Context) (*statusReport, error) {
 	}
 	if h.Waiting > 0 {
 		s.Problems = append(s.Problems, statusProblem{"unknown_effects",
-			fmt.Sprintf("%s with an unknown outcome, the oldest for %s", count(h.Waiting, "effect"), age(h.WaitingSince)), "stepledger effects --unknown"})
+			fmt.Sprintf("%s with an unknown outcome, the oldest for %s", human.Count(h.Waiting, "effect"), age(h.WaitingSince)), "stepledger effects --unknown"})
 	}
 	var closed []record.Run
 	// The local server is started only if there is something to ask it.
@@ -128,7 +129,7 @@ func (a *app) status(ctx context.Context) (*statusReport, error) {
 	}
 	if s.ClosedRuns = int64(len(closed)); s.ClosedRuns > 0 {
 		s.Problems = append(s.Problems, statusProblem{"unsealed_runs",
-			count(s.ClosedRuns, "run") + " not sealed, and no longer open in Temporal", "stepledger reconcile --all-open"})
+			human.Count(s.ClosedRuns, "run") + " not sealed, and no longer open in Temporal", "stepledger reconcile --all-open"})
 	}
 	return s, ctx.Err()
 }
@@ -169,15 +170,15 @@ func (p *printer) status(s *statusReport) {
 	}
 	t := p.table()
 	t.row("Postgres", s.PostgresVersion+with(s.ReadOnly, ", read-only"))
-	t.row("Schema", fmt.Sprintf("%s, version %d, %s%s", s.Schema, s.SchemaVersion, byteSize(s.Bytes), with(s.Encrypted, ", encrypted")))
+	t.row("Schema", fmt.Sprintf("%s, version %d, %s%s", s.Schema, s.SchemaVersion, human.Bytes(s.Bytes), with(s.Encrypted, ", encrypted")))
 	t.row("Temporal", cmp.Or(s.TemporalAddress, with(s.UnsealedRuns == 0, "not asked, as no run is unsealed"), "not asked, as no address is set"))
 	if s.Namespace != "" {
 		t.row("Namespace", s.Namespace)
 	}
-	t.row("Runs", number(s.Runs)+", of which "+number(s.UnsealedRuns)+" unsealed"+
-		with(s.CheckedRuns < s.UnsealedRuns, " ("+number(s.CheckedRuns)+" checked against Temporal)")+
-		with(s.RunsWithGaps > 0, " and "+number(s.RunsWithGaps)+" sealed with gaps"))
-	t.row("Payloads", number(s.Payloads)+" offloaded"+with(s.OpaquePayloads > 0, ", of which a codec made "+number(s.OpaquePayloads)+" opaque to dedup"))
+	t.row("Runs", human.Number(s.Runs)+", of which "+human.Number(s.UnsealedRuns)+" unsealed"+
+		with(s.CheckedRuns < s.UnsealedRuns, " ("+human.Number(s.CheckedRuns)+" checked against Temporal)")+
+		with(s.RunsWithGaps > 0, " and "+human.Number(s.RunsWithGaps)+" sealed with gaps"))
+	t.row("Payloads", human.Number(s.Payloads)+" offloaded"+with(s.OpaquePayloads > 0, ", of which a codec made "+human.Number(s.OpaquePayloads)+" opaque to dedup"))
 	t.print()
 	if len(s.Problems) == 0 {
 		p.linef("\n%s", good("Nothing needs a person."))

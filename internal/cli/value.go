@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/inspect"
 )
 
@@ -19,17 +20,17 @@ func (p *printer) value(heading string, value json.RawMessage, full bool) {
 	if value == nil {
 		return
 	}
-	p.linef("\n%s (%s)", bold(heading), byteSize(int64(len(value))))
+	p.linef("\n%s (%s)", bold(heading), human.Bytes(int64(len(value))))
 	var text bytes.Buffer
 	_ = json.Indent(&text, value, "", "  ") // It was checked when it was read.
 	shown := 0
 	for line := range strings.Lines(text.String()) {
 		if line = strings.TrimSuffix(line, "\n"); !full {
 			if shown++; shown > shownLines {
-				p.linef("  … %s more: --full shows all", count(bytes.Count(text.Bytes(), []byte("\n"))+1-shownLines, "line"))
+				p.linef("  … %s more: --full shows all", human.Count(bytes.Count(text.Bytes(), []byte("\n"))+1-shownLines, "line"))
 				return
 			}
-			line = clip(line, shownWidth)
+			line = human.Clip(line, shownWidth)
 		}
 		p.linef("  %s", line)
 	}
@@ -40,12 +41,12 @@ func brief(value json.RawMessage, full bool) string {
 	if full {
 		return string(value)
 	}
-	return clip(string(value), shownWidth)
+	return human.Clip(string(value), shownWidth)
 }
 
 // warnOfGaps says that an answer about a run may be incomplete.
 func (p *printer) warnOfGaps(runID string, gaps []inspect.Gap) {
 	if len(gaps) > 0 {
-		p.linef("%s: run %s has %s, so this may be incomplete. The first is at seq %d: %s", bad("GAP"), runID, count(len(gaps), "gap"), gaps[0].Seq, gaps[0].Reason)
+		p.linef("%s: run %s has %s, so this may be incomplete. The first is at seq %d: %s", bad("GAP"), runID, human.Count(len(gaps), "gap"), gaps[0].Seq, gaps[0].Reason)
 	}
 }

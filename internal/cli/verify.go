@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/verify"
 )
 
@@ -51,12 +52,12 @@ The exit code is 1 if it finds damage.`,
 }
 
 func (a *app) printDamage(r verify.Report) {
-	a.out.linef("Checked %s, %s and %s.", count(r.Runs, "run"), count(r.Claims, "claim"), count(r.Chunks, "chunk"))
+	a.out.linef("Checked %s, %s and %s.", human.Count(r.Runs, "run"), human.Count(r.Claims, "claim"), human.Count(r.Chunks, "chunk"))
 	if len(r.Damage) == 0 {
 		a.out.linef("%s", good("No damage."))
 		return
 	}
-	a.out.linef("%s\n", bad(count(len(r.Damage), "problem")+":"))
+	a.out.linef("%s\n", bad(human.Count(len(r.Damage), "problem")+":"))
 	t := a.out.table("NAMESPACE", "WORKFLOW", "RUN", "PROBLEM")
 	for _, d := range r.Damage {
 		t.row(cmp.Or(d.Namespace, "-"), cmp.Or(d.WorkflowID, "-"), cmp.Or(d.RunID, "-"), d.Problem)

@@ -50,6 +50,9 @@ func Clip(s string, n int) string {
 	return s
 }
 
+// ShortID is the end of a run id. Its start is a time, which runs that start together share.
+func ShortID(id string) string { return "…" + id[max(len(id)-8, 0):] }
+
 // ShellWord quotes s, if need be, for a command that the user may paste into a POSIX shell.
 func ShellWord(s string) string {
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./:@"

@@ -47,6 +47,20 @@ type Effect struct {
 	Notes []string `json:"notes"`
 }
 
+// CommandIfDone resolves an effect that happened. The effect must have been read with its values.
+func (e Effect) CommandIfDone() string {
+	command := "stepledger resolve " + e.Key + " --outcome done"
+	if string(e.ResultForm) == "{}" {
+		return command
+	}
+	return command + " --result RESULT"
+}
+
+// CommandIfNotDone resolves an effect that did not happen.
+func (e Effect) CommandIfNotDone() string {
+	return "stepledger resolve " + e.Key + " --outcome not-done"
+}
+
 // ReadEffects lists the effects that q selects, in the order in which they started.
 func ReadEffects(ctx context.Context, db *pg.DB, q pg.EffectQuery) ([]Effect, error) {
 	listed, err := db.ListEffects(ctx, q)

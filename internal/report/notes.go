@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stepledger/stepledger/internal/human"
 	"github.com/stepledger/stepledger/internal/pg"
 	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/wire"
@@ -23,14 +24,14 @@ func notesOf(r pg.ReportRow) []string {
 		}
 	}
 	note(r.Abandoned != "", "%s", r.Abandoned)
-	note(r.InheritedFrom != "", "inherited from run %.8s", r.InheritedFrom)
+	note(r.InheritedFrom != "", "inherited from run %s", human.ShortID(r.InheritedFrom))
 	note(r.Kind == wire.KindApply, "written by the workflow")
 	note(r.HashOnly, "hash only")
 	notes = append(notes, attemptNotes(r)...)
-	note(r.Prevented > 0, "%s prevented", count(r.Prevented, "duplicate effect"))
-	note(r.Replayed > 0, "%s replayed from the journal", count(r.Replayed, "call"))
-	note(r.Rejected > 0, "%s rejected", count(r.Rejected, "answer"))
-	note(r.Unfinished > 0 && r.Status != record.Provisional, "%s possibly billed", count(r.Unfinished, "call"))
+	note(r.Prevented > 0, "%s prevented", human.Count(r.Prevented, "duplicate effect"))
+	note(r.Replayed > 0, "%s replayed from the journal", human.Count(r.Replayed, "call"))
+	note(r.Rejected > 0, "%s rejected", human.Count(r.Rejected, "answer"))
+	note(r.Unfinished > 0 && r.Status != record.Provisional, "%s possibly billed", human.Count(r.Unfinished, "call"))
 	for _, why := range r.Why {
 		again := "asked again: " + excerpt(why)
 		note(!slices.Contains(notes, again), "%s", again)
@@ -91,13 +92,6 @@ func fateOf(r pg.ReportRow, a pg.ReportAttempt) string {
 		return " gave the same output"
 	}
 	return "'s different output discarded"
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 // effectKey would fill a note, and the table of effects has it.
