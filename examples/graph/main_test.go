@@ -1,7 +1,10 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -59,6 +62,34 @@ func TestSampleRunsUnaidedAndIsKept(t *testing.T) {
 		t.Errorf("%s exited with %d", advice[0], code)
 	}
 	wantOutput(t, state.String(), `"status": ?"EXACT"`, `"id": ?"SEC-1"`)
+}
+
+func TestUIOpensABrowserOnTheRun(t *testing.T) {
+	useTestServers(t)
+	browser := filepath.Join(t.TempDir(), "browser")
+	if err := os.WriteFile(browser, []byte("#!/bin/sh\nprintf %s \"$1\" >\"$0.url\"\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("BROWSER", browser)
+	ctx, interrupt := context.WithCancel(t.Context())
+	done := make(chan error, 1)
+	go func() { done <- run(ctx, "", true, io.Discard) }()
+	defer func() { interrupt(); <-done }()
+	var address []byte
+	testenv.Eventually(t, "the browser to be started", func() bool {
+		address, _ = os.ReadFile(browser + ".url")
+		return len(address) > 0 || len(done) > 0
+	})
+	resp, err := http.Get(string(address))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	page, err := io.ReadAll(resp.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantOutput(t, string(page), `<title>investigate-`, `>open_ticket</a>`, `1 duplicate prevented`)
 }
 
 func TestOwnInventoryAndCredentialsAreUsed(t *testing.T) {

@@ -15,7 +15,7 @@ var functions = template.FuncMap{
 	"number": human.Number[int], "number64": human.Number[int64], "count": human.Count[int], "count64": human.Count[int64],
 	"size":  func(n int) string { return human.Bytes(int64(n)) },
 	"clip":  func(n int, s string) string { return human.Clip(s, n) },
-	"short": func(id string) string { return fmt.Sprintf("%.8s", id) },
+	"short": human.ShortID,
 	"when":  func(t time.Time) string { return t.UTC().Format(time.DateTime) },
 	"pct":   func(x float64) string { return fmt.Sprintf("%.2f%%", x) },
 	"join":  strings.Join, "shell": human.ShellWord,

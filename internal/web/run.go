@@ -55,7 +55,7 @@ type callsPage struct {
 	Listed []pg.ListedCall
 	// Replays counts, by a call's id, the times that this run got it from the journal.
 	Replays map[string]int
-	Dearest bool
+	ByCost  bool
 	Pager   pager
 }
 
@@ -63,7 +63,7 @@ func (s *site) calls(ctx context.Context, q url.Values) (p callsPage, err error)
 	if p.runHead, err = s.head(ctx, q, "calls"); err != nil {
 		return p, err
 	}
-	if p.Dearest = q.Get("order") == "cost"; p.Dearest {
+	if p.ByCost = q.Get("order") == "cost"; p.ByCost {
 		slices.SortStableFunc(p.Calls, func(a, b pg.ListedCall) int { return cmp.Compare(costOf(b), costOf(a)) })
 	}
 	p.Replays = map[string]int{}

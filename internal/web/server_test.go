@@ -114,13 +114,14 @@ func BenchmarkLargeRun(b *testing.B) {
 	type state struct {
 		Notes []string `json:"notes" ledger:"append"`
 	}
-	r := rig.New(b, rig.Options{Driver: true})
-	write := stepledger.Node("write", func(ctx context.Context, _ struct{}) (state, error) {
+	type update state
+	r := rig.New(b, rig.Options{Driver: true, Config: stepledger.Config{StorageThreshold: 16 << 10}})
+	write := stepledger.Node("write", func(ctx context.Context, _ struct{}) (update, error) {
 		note, err := stepledger.Journal(ctx, "ask", "a prompt", func(ctx context.Context, _ string) (string, error) {
 			stepledger.ReportUsage(ctx, stepledger.Usage{Model: "fake", InputTokens: 1000, USD: new(0.01)})
 			return "an answer", nil
 		})
-		return state{[]string{note + tour.Noise(1, 60_000)}}, err
+		return update{[]string{note + tour.Noise(1, 60_000)}}, err
 	})
 	read := stepledger.Node("read", func(context.Context, state) (struct{}, error) { return struct{}{}, nil })
 	r.Work(func(ctx workflow.Context) (bool, error) {

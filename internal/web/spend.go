@@ -6,13 +6,14 @@ import (
 	"math"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stepledger/stepledger/internal/fault"
 	"github.com/stepledger/stepledger/internal/pg"
 )
 
-const dearestShown = 10
+const costliestShown = 10
 
 // A window is a stretch of time up to now, in periods of one length.
 type window struct {
@@ -60,10 +61,10 @@ func (s *site) spend(ctx context.Context, q url.Values) (p spendPage, err error)
 	}
 	w := windows[i]
 	since := time.Now().UTC().Truncate(w.period).Add(-time.Duration(w.periods-1) * w.period)
-	if p.CostReport, err = s.db.Cost(ctx, pg.CostFilter{Namespace: s.namespace, Since: since, MaxRuns: dearestShown}); err != nil {
+	if p.CostReport, err = s.db.Cost(ctx, pg.CostFilter{Namespace: s.namespace, Since: since, MaxRuns: costliestShown}); err != nil {
 		return p, err
 	}
-	p.ByNode, p.ByModel = p.ByNode[:min(len(p.ByNode), dearestShown)], p.ByModel[:min(len(p.ByModel), dearestShown)]
+	p.ByNode, p.ByModel = p.ByNode[:min(len(p.ByNode), costliestShown)], p.ByModel[:min(len(p.ByModel), costliestShown)]
 	periods, err := s.db.SpendOverTime(ctx, s.namespace, since, w.period, w.periods)
 	p.Windows, p.Window = windows, w
 	p.Columns, p.Levels = chart(periods, w.layout)
@@ -79,7 +80,8 @@ func chart(periods []pg.Period, layout string) (columns []column, levels []level
 	unit := math.Pow(10, math.Floor(math.Log10(highest/lines)))
 	top := lines * unit * math.Ceil(highest/lines/unit)
 	for i := range lines + 1 {
-		levels = append(levels, level{100 - 100*float64(i)/lines, dollars(top * float64(i) / lines)})
+		label := strings.TrimSuffix(dollars(top*float64(i)/lines), "00")
+		levels = append(levels, level{100 - 100*float64(i)/lines, strings.TrimSuffix(label, ".")})
 	}
 	width := 100 / float64(len(periods))
 	for i, p := range periods {

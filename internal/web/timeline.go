@@ -18,7 +18,7 @@ const (
 	// A node retried for days shows its latest attempts.
 	barsPerRow = 30
 	// In pixels. Attempts that overlap are drawn in lanes, one under another.
-	laneHeight, rowPadding = 14, 8
+	laneHeight, rowPadding = 16, 8
 )
 
 type timelinePage struct {
@@ -131,5 +131,5 @@ func barsOf(row pg.ReportRow, now time.Time) (bars []bar, height int) {
 		lanes[lane], b.Y = b.end, rowPadding+lane*laneHeight
 		bars = append(bars, b)
 	}
-	return bars, 2*rowPadding + max(len(lanes), 1)*laneHeight - 2
+	return bars, 2*rowPadding + max(len(lanes), 1)*laneHeight - 4
 }
