@@ -1,0 +1,104 @@
+package released
+
+import (
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+var publicPackages = []string{".", "store", "effects", "llm", "agent", "stepledgertest"}
+
+// goSurface has a line for each exported name, without what may change freely, such as the names of parameters.
+func goSurface(t *testing.T) (lines []string) {
+	for _, pkg := range publicPackages {
+		add := func(format string, args ...any) { lines = append(lines, "go "+pkg+": "+fmt.Sprintf(format, args...)) }
+		names, _ := filepath.Glob(filepath.Join("../..", pkg, "*.go"))
+		for _, name := range names {
+			if strings.HasSuffix(name, "_test.go") {
+				continue
+			}
+			file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, decl := range file.Decls {
+				switch decl := decl.(type) {
+				case *ast.FuncDecl:
+					if receiver := typesOf(decl.Recv); decl.Name.IsExported() && (receiver == "" || ast.IsExported(strings.TrimPrefix(receiver, "*"))) {
+						add("func (%s) %s%s", receiver, decl.Name, typeOf(decl.Type))
+					}
+				case *ast.GenDecl:
+					for _, spec := range decl.Specs {
+						describe(decl.Tok, spec, add)
+					}
+				}
+			}
+		}
+	}
+	return lines
+}
+
+func describe(kind token.Token, spec ast.Spec, add func(string, ...any)) {
+	switch spec := spec.(type) {
+	case *ast.ValueSpec:
+		for i, name := range spec.Names {
+			if name.IsExported() {
+				add("%s %s %s = %s", kind, name, typeOf(spec.Type), typeOf(spec.Values[i]))
+			}
+		}
+	case *ast.TypeSpec:
+		if !spec.Name.IsExported() {
+			return
+		}
+		switch body := spec.Type.(type) {
+		case *ast.StructType:
+			add("type %s[%s] struct", spec.Name, typesOf(spec.TypeParams))
+			for _, field := range body.Fields.List {
+				tag := ""
+				if field.Tag != nil {
+					tag = " " + field.Tag.Value
+				}
+				if len(field.Names) == 0 {
+					add("type %s embeds %s%s", spec.Name, typeOf(field.Type), tag)
+				}
+				for _, name := range field.Names {
+					if name.IsExported() {
+						add("field %s.%s %s%s", spec.Name, name, typeOf(field.Type), tag)
+					}
+				}
+			}
+		case *ast.InterfaceType: // The only one, Task, cannot be implemented outside.
+			add("type %s interface", spec.Name)
+		default:
+			add("type %s %s", spec.Name, typeOf(body))
+		}
+	}
+}
+
+func typeOf(e ast.Expr) string {
+	switch e := e.(type) {
+	case nil:
+		return ""
+	case *ast.FuncType:
+		return fmt.Sprintf("[%s](%s) (%s)", typesOf(e.TypeParams), typesOf(e.Params), typesOf(e.Results))
+	}
+	return types.ExprString(e)
+}
+
+func typesOf(fields *ast.FieldList) string {
+	if fields == nil {
+		return ""
+	}
+	var all []string
+	for _, field := range fields.List {
+		for range max(1, len(field.Names)) {
+			all = append(all, typeOf(field.Type))
+		}
+	}
+	return strings.Join(all, ", ")
+}
