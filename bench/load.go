@@ -21,7 +21,7 @@ const (
 func init() {
 	register(benchmark{name: "load", summary: "many runs at once on three workers, and the store alone", define: func(flags *flag.FlagSet) func(context.Context, *lab) error {
 		runs := countFlag(flags, "runs", 200, "concurrent runs")
-		nodes := countFlag(flags, "nodes", 10, "nodes in each")
+		nodes := countFlag(flags, "nodes", 20, "nodes in each")
 		writes := countFlag(flags, "writes", 300, "nodes that each of the store's 16 writers records")
 		effect := countFlag(flags, "effect", 1000, "milliseconds that a slow effect takes")
 		rounds := countFlag(flags, "rounds", 3, "samples of each way")
@@ -84,7 +84,7 @@ func loadRuns(ctx context.Context, l *lab, j job, runs, rounds int) error {
 		return err
 	}
 	title := fmt.Sprintf("%d concurrent runs of %s on %d worker processes", runs, j, loadWorkers)
-	samples, err := l.compare(title, rounds, plain.crowd(ctx, runs), ours.crowd(ctx, runs))
+	samples, err := l.interleave(title, rounds, plain.crowd(ctx, runs), ours.crowd(ctx, runs))
 	if err != nil {
 		return err
 	}

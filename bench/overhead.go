@@ -5,7 +5,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"sync/atomic"
+	"time"
 
+	"github.com/stepledger/stepledger/internal/record"
 	"github.com/stepledger/stepledger/internal/tap"
 )
 
@@ -21,6 +24,8 @@ func init() {
 
 func overhead(ctx context.Context, l *lab, j job, rounds int) error {
 	plain, ours := &station{setup: l.setup(floor, j)}, &station{setup: l.setup(byReference, j)}
+	var writes stopwatch
+	ours.wrap = func(store record.Store) record.Store { writes.Store = store; return &writes }
 	defer plain.close()
 	defer ours.close()
 	if err := errors.Join(plain.open(ctx), ours.open(ctx)); err != nil {
@@ -63,6 +68,7 @@ func overhead(ctx context.Context, l *lab, j job, rounds int) error {
 		t.row(w, inSeconds.of(samples[i]...), inSeconds.of(each(samples[i], j.Nodes)...), inBytes.of(history[w]/n))
 	}
 	step := inSeconds.of(each(samples[2], j.Nodes)...)
+	t.row("  of which its write", "", inSeconds.of(time.Duration(writes.total.Load()/writes.count.Load()).Seconds()), "")
 	t.row(dbosSteps, inSeconds.of(samples[2]...), step, "none")
 	t.row("Stepledger's writes alone", inSeconds.of(samples[3]...), inSeconds.of(each(samples[3], j.Nodes)...), "none")
 
@@ -72,6 +78,17 @@ func overhead(ctx context.Context, l *lab, j job, rounds int) error {
 	l.report.atMost("round trips to Postgres per node", trips, 1)
 	l.report.atMost("history added per node", inBytes.of((history[byReference]-history[floor])/n), 400)
 	return nil
+}
+
+// A stopwatch adds up the time of a store's writes.
+type stopwatch struct {
+	record.Store
+	total, count atomic.Int64
+}
+
+func (s *stopwatch) Write(ctx context.Context, w record.Write) (record.Receipt, error) {
+	defer func(began time.Time) { s.total.Add(int64(time.Since(began))); s.count.Add(1) }(time.Now())
+	return s.Store.Write(ctx, w)
 }
 
 // roundTrips counts, on the wire, from the start of each node to the start of the next.

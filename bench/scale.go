@@ -70,6 +70,10 @@ func scale(ctx context.Context, l *lab, dsn string, filled, runs, rounds int) er
 				_, err := inscribe(ctx, db, unique("run"), job{Nodes: 10, Bytes: kib})
 				return err
 			}),
+			// The same runs in every round, from all over the ledger, so that their pages are in memory.
+			repeated(func(ctx context.Context, i int) error {
+				return checkExact(ctx, ledger, fmt.Sprint("copy-", 1+i*(side.runs/runs)), fillJob)
+			}),
 			repeated(func(ctx context.Context, _ int) error {
 				return checkExact(ctx, ledger, fmt.Sprint("copy-", 1+rand.IntN(side.runs)), fillJob)
 			}))
@@ -79,7 +83,8 @@ func scale(ctx context.Context, l *lab, dsn string, filled, runs, rounds int) er
 		return err
 	}
 
-	t := l.report.table("One client", "node rows", "on disk", "writing a run of 10 × 1 KiB", "reading a random run of 20 rows")
+	perRun := func(trial int) figure { return inSeconds.of(each(samples[trial], runs)...) }
+	t := l.report.table("One client", "node rows", "on disk", "writing a run of 10 × 1 KiB", "reading one of 20 rows again", "reading a random one")
 	for i, db := range stores {
 		var rows int
 		if err := l.pool.QueryRow(ctx, `SELECT count(*) FROM `+db.Schema()+`.node`).Scan(&rows); err != nil {
@@ -89,10 +94,11 @@ func scale(ctx context.Context, l *lab, dsn string, filled, runs, rounds int) er
 		if err != nil {
 			return err
 		}
-		t.row(rows, inBytes.of(bytes), inSeconds.of(each(samples[2*i], runs)...), inSeconds.of(each(samples[2*i+1], runs)...))
+		t.row(rows, inBytes.of(bytes), perRun(3*i), perRun(3*i+1), perRun(3*i+2))
 	}
-	l.report.atMost("writing, against an empty ledger", ratio(samples[2], samples[0]), 1.1)
-	l.report.atMost("reading, against an empty ledger", ratio(samples[3], samples[1]), 1.1)
+	l.report.atMost("writing, against an empty ledger", ratio(samples[3], samples[0]), 1.1)
+	l.report.atMost("reading a run again, against an empty ledger", ratio(samples[4], samples[1]), 1.1)
+	l.report.atMost("reading a random run, against an empty ledger", ratio(samples[5], samples[2]), 1.1)
 	return checkPlans(ctx, l, dsn)
 }
 

@@ -16,6 +16,8 @@ import (
 
 	"github.com/stepledger/stepledger"
 	"github.com/stepledger/stepledger/internal/local"
+	"github.com/stepledger/stepledger/internal/record"
+	"github.com/stepledger/stepledger/internal/seam"
 	"github.com/stepledger/stepledger/internal/zaplog"
 )
 
@@ -56,6 +58,7 @@ type station struct {
 	setup
 	// onNode is called as each node begins, and onEnd when a graph has run its last.
 	onNode, onEnd func()
+	wrap          func(record.Store) record.Store
 
 	ledger  *stepledger.Ledger // nil for the ways that need no Postgres
 	blobs   *blobDriver        // for those
@@ -73,7 +76,7 @@ func (s *station) open(ctx context.Context) (err error) {
 		s.blobs = new(blobDriver)
 		s.storage = converter.ExternalStorage{Drivers: []converter.StorageDriver{s.blobs}, PayloadSizeThreshold: threshold}
 	} else {
-		s.ledger, err = stepledger.Open(ctx, stepledger.Config{DSN: s.DSN, Schema: s.Schema, StorageThreshold: threshold, CacheBytes: s.CacheBytes})
+		s.ledger, err = stepledger.Open(seam.With(ctx, seam.Options{Wrap: s.wrap}), stepledger.Config{DSN: s.DSN, Schema: s.Schema, StorageThreshold: threshold, CacheBytes: s.CacheBytes})
 		if err != nil {
 			return err
 		}
