@@ -182,8 +182,8 @@ func TestOldActivityWorkerNeverRunsAStepAndAcknowledgesNothing(t *testing.T) {
 	oldWorker(r, nil, &oldRuns)
 	run := r.Start()
 	testenv.Eventually(t, "the old worker's refusal", func() bool {
-		described, err := r.Client.DescribeWorkflowExecution(r.Ctx, run.GetID(), "")
-		return err == nil && len(described.PendingActivities) == 1 && described.PendingActivities[0].LastFailure != nil
+		described, err := r.Client.DescribeWorkflow(r.Ctx, run.GetID(), "")
+		return err == nil && len(described.RawResponse.PendingActivities) == 1 && described.RawResponse.PendingActivities[0].LastFailure != nil
 	})
 
 	upgraded := worker.New(r.Client, r.Queue, worker.Options{DisableWorkflowWorker: true})

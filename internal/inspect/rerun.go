@@ -32,11 +32,11 @@ func ReadPlan(ctx context.Context, db *pg.DB, c client.Client, dc converter.Data
 	if err != nil {
 		return nil, err
 	}
-	current, err := c.DescribeWorkflowExecution(ctx, run.WorkflowID, "")
+	current, err := c.DescribeWorkflow(ctx, run.WorkflowID, "")
 	if err != nil {
 		return nil, fmt.Errorf("ask Temporal about workflow %q: %w", run.WorkflowID, err)
 	}
-	if info := current.GetWorkflowExecutionInfo(); info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+	if info := current.RawResponse.GetWorkflowExecutionInfo(); info.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
 		p.warn("run %s is still going, and the reset terminates it", info.GetExecution().GetRunId())
 	}
 	return p, nil

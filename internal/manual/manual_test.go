@@ -67,7 +67,7 @@ func program(page string) (string, error) {
 	used := map[string]bool{}
 	ast.Inspect(file, func(n ast.Node) bool {
 		if selector, ok := n.(*ast.SelectorExpr); ok {
-			if name, ok := selector.X.(*ast.Ident); ok && name.Obj == nil && imports[name.Name] != "" && !used[name.Name] { //nolint:staticcheck // Obj tells a local name from a package's.
+			if name, ok := selector.X.(*ast.Ident); ok && name.Obj == nil && imports[name.Name] != "" && !used[name.Name] {
 				used[name.Name], head = true, head+fmt.Sprintf("import %q\n", imports[name.Name])
 			}
 		}
