@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"time"
 )
 
 // A unit says what a figure counts, and so how it prints.
@@ -34,8 +33,6 @@ func (u unit) of(samples ...float64) figure {
 	n := len(s)
 	return figure{Median: (s[(n-1)/2] + s[n/2]) / 2, Min: s[0], Max: s[n-1], Samples: n, Unit: u}
 }
-
-func duration(d time.Duration) figure { return inSeconds.of(d.Seconds()) }
 
 func size[N int | int64](n N) figure { return inBytes.of(float64(n)) }
 
