@@ -72,8 +72,8 @@ func (c *cliff) run(ctx context.Context) (err error) {
 		{"bulk persist", c.bulk, false, false},
 		{"per-node write", c.perNode, false, false},
 		{"per-node write, with the driver", c.perNode, true, false},
-		{"stepledger", c.byReference, false, true},
-		{"stepledger, with the driver", c.byReference, true, true},
+		{"Stepledger", c.byReference, false, true},
+		{"Stepledger, with the driver", c.byReference, true, true},
 	}
 	c.begin("running each way", len(arms))
 	t := c.report.table(fmt.Sprintf("%d nodes of %d KiB", c.nodes, c.bytes>>10), "way", "result", "nodes done", "largest payload", "history", "events")

@@ -56,7 +56,7 @@ func (r *report) writeJSON(w io.Writer) error {
 func (r *report) writeText(w io.Writer) error {
 	tables := r.Tables
 	if len(r.Targets) > 0 {
-		t := &table{Title: "Targets", Columns: []string{"what", "measured", "target", "met"}}
+		t := &table{Title: "Targets, for the default sizes. The floor is plain Temporal with no state.", Columns: []string{"what", "measured", "target", "met"}}
 		for _, target := range r.Targets {
 			t.row(target.What, target.Measured, target.Bound, map[bool]string{true: "yes", false: "NO"}[target.Met])
 		}

@@ -170,7 +170,10 @@ func checkExact(ctx context.Context, ledger *stepledger.Ledger, id string, j job
 // historyBytes is a run's size as the server counts it against its limit.
 func (s *station) historyBytes(ctx context.Context, id string) (float64, error) {
 	described, err := s.client.DescribeWorkflow(ctx, id, "")
-	return float64(described.RawResponse.GetWorkflowExecutionInfo().GetHistorySizeBytes()), err
+	if err != nil {
+		return 0, err
+	}
+	return float64(described.RawResponse.GetWorkflowExecutionInfo().GetHistorySizeBytes()), nil
 }
 
 // replay does what a worker does that has never seen the run: it fetches the history and all that it points to, and replays it.

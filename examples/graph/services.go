@@ -42,7 +42,7 @@ func startServices() (*services, error) {
 	s.Model.BaseURL = "https://api.anthropic.com"
 	if !realModel {
 		s.model = fakemodel.Start(answer)
-		s.Model = investigate.Model{BaseURL: s.keep(s.model.Server), Name: "fake-model"}
+		s.Model = investigate.Model{BaseURL: s.keep(s.model.Server), Name: "fake-model", InputUSD: 3, OutputUSD: 15}
 	}
 	if !realJira {
 		s.jira = fake.NewJira(fake.Options{})

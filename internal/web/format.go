@@ -64,7 +64,7 @@ func dollars(usd float64) string {
 
 func price(usd *float64) string {
 	if usd == nil {
-		return "unknown"
+		return "no price"
 	}
 	return dollars(*usd)
 }

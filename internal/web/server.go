@@ -97,7 +97,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	// A web page can point a name of its own at 127.0.0.1. A browser sends that name no token.
 	case s.token == "" && !codecserver.IsLoopback((&url.URL{Host: r.Host}).Hostname()):
-		http.Error(w, "without a token, this page answers only as localhost", http.StatusForbidden)
+		http.Error(w, "without a token, this page answers only as localhost: give it one with --token-file or STEPLEDGER_UI_TOKEN", http.StatusForbidden)
 	case !s.authorized(r):
 		h.Set("WWW-Authenticate", `Basic realm="Stepledger", charset="UTF-8"`)
 		http.Error(w, "give the token as the password, with any user name", http.StatusUnauthorized)

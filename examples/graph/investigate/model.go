@@ -15,7 +15,11 @@ import (
 
 // Model is a small client of Anthropic's Messages API. Any function with Ask's shape can stand behind
 // Journal; to journal a vendor's own SDK instead, see package llm.
-type Model struct{ BaseURL, APIKey, Name string }
+type Model struct {
+	BaseURL, APIKey, Name string
+	// InputUSD and OutputUSD are the prices of a million tokens. Without them, calls have no price.
+	InputUSD, OutputUSD float64
+}
 
 // Ask returns the model's answer to a prompt, and reports what it was billed.
 func (m Model) Ask(ctx context.Context, prompt string) (string, error) {
@@ -51,7 +55,11 @@ func (m Model) Ask(ctx context.Context, prompt string) (string, error) {
 	if err := json.NewDecoder(io.LimitReader(res.Body, 1<<20)).Decode(&answer); err != nil {
 		return "", fmt.Errorf("model %s: reading its answer: %w", m.Name, err)
 	}
-	stepledger.ReportUsage(ctx, stepledger.Usage{Model: m.Name, InputTokens: answer.Usage.Input, OutputTokens: answer.Usage.Output})
+	usage := stepledger.Usage{Model: m.Name, InputTokens: answer.Usage.Input, OutputTokens: answer.Usage.Output}
+	if m.OutputUSD > 0 {
+		usage.USD = new((float64(usage.InputTokens)*m.InputUSD + float64(usage.OutputTokens)*m.OutputUSD) / 1e6)
+	}
+	stepledger.ReportUsage(ctx, usage)
 	var text string
 	for _, block := range answer.Content {
 		text += block.Text
