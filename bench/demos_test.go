@@ -15,7 +15,7 @@ func TestDemosShowWhatTheyClaim(t *testing.T) {
 	for command, rows := range map[string][]string{
 		"cliff -nodes 7 -kib 400": {
 			"[bulk persist stopped at the final persist 7 ", "[per-node write stopped at node 7 6 ",
-			"[stepledger completed 7 ", "[stepledger, with the driver completed 7 ",
+			"[Stepledger completed 7 ", "[Stepledger, with the driver completed 7 ",
 		},
 		"materialize -runs 7":     {"[as written 7 7 0 0 0]", "[row deleted 1 0 1 0 0]", "[after reconcile 7 7 0 0 0]"},
 		"chaos -runs 1 -faults 1": {"[kill 1 1 1]", "[EXACT 1]"},

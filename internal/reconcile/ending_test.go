@@ -68,7 +68,10 @@ func tangle(ctx workflow.Context, seed uint64) (state, error) {
 			})
 		}
 		all.Wait(ctx)
-		return nil
+		// However the lanes interleaved, there is an end at which only its marker tells of a refusal.
+		_ = g.Step(ctx, overflowing, overflowing)
+		_ = workflow.UpsertMemo(ctx, map[string]any{"state": g.State()})
+		return workflow.Sleep(ctx, time.Millisecond)
 	})(ctx)
 }
 
