@@ -82,9 +82,14 @@ func newWorld(t *testing.T, address string, retention time.Duration) *world {
 	return w
 }
 
-func (w *world) plan() *gc.Plan {
+func (w *world) plan() (plan *gc.Plan) {
 	w.T.Helper()
-	plan, err := gc.Prepare(w.Ctx, w.db, w.Client, gc.Options{Namespace: w.namespace, Margin: time.Millisecond})
+	var err error
+	// With a retention of seconds, the run by which gc knows the cluster can expire while it is looked up.
+	testenv.Eventually(w.T, "gc to recognize the cluster", func() bool {
+		plan, err = gc.Prepare(w.Ctx, w.db, w.Client, gc.Options{Namespace: w.namespace, Margin: time.Millisecond})
+		return err == nil || !strings.Contains(err.Error(), "none of the ledger's recent runs")
+	})
 	w.Must(err)
 	return plan
 }
