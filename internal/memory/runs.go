@@ -116,10 +116,8 @@ func (s *Store) commit(r *run, env *wire.Envelope) bool {
 		if s.keep(e.Value); e.Kept() && !e.Gone && s.contents[e.Output] == nil {
 			return false
 		}
-		row := record.Row{Entry: e, Position: r.Head + 1, Version: version, Status: record.Committed, Bytes: len(s.contents[e.Output])}
-		if row.Value = nil; e.Abandoned != "" {
-			row.Status = record.Abandoned
-		}
+		row := record.Row{Entry: e, Position: r.Head + 1, Version: version, Status: record.StatusOf(e), Bytes: len(s.contents[e.Output])}
+		row.Value = nil
 		r.log, r.Head, r.settled[int64(e.Seq)] = append(r.log, row), r.Head+1, true
 	}
 	return true

@@ -102,10 +102,7 @@ func (db *DB) logArg(w record.Write) (arg writeArg, values []value) {
 	version := env.Version
 	for i, e := range env.Entries {
 		version = e.Version(version)
-		status := record.Committed
-		if e.Abandoned != "" {
-			status = record.Abandoned
-		}
+		status := record.StatusOf(e)
 		arg.Entries = append(arg.Entries, nodeArg{
 			Seq: e.Seq, Step: e.Step, Pos: env.Base + i + 1, HashOnly: e.HashOnly, Kind: e.Kind.String(), Name: e.Node, Status: status,
 			Abandoned: e.Abandoned, Writes: e.Writes, Output: db.hide(e.Output), Version: db.hide(version), Gone: e.Gone,

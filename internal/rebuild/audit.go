@@ -63,8 +63,8 @@ func audit(run record.Summary, rows []record.Row) (log []record.Row, gaps []Gap)
 			continue
 		case follows && !sound:
 			flag("the row does not match its version")
-		case row.Status != statusOf(row.Entry):
-			flag(fmt.Sprintf("the row is %s, but the workflow left it %s", row.Status, statusOf(row.Entry)))
+		case row.Status != record.StatusOf(row.Entry):
+			flag(fmt.Sprintf("the row is %s, but the workflow left it %s", row.Status, record.StatusOf(row.Entry)))
 		default:
 			log = append(log, row)
 		}
@@ -87,11 +87,4 @@ func audit(run record.Summary, rows []record.Row) (log []record.Row, gaps []Gap)
 			Reason: fmt.Sprintf("the workflow changed %q in what g.State() returned: write through g.Apply instead", channel)})
 	}
 	return log, gaps
-}
-
-func statusOf(e wire.Entry) record.Status {
-	if e.Abandoned != "" {
-		return record.Abandoned
-	}
-	return record.Committed
 }

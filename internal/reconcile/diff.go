@@ -43,10 +43,7 @@ func diff(l *log, run record.Summary, rows []record.Row, restorable map[int]bool
 	for i, e := range l.entries {
 		row, exists := bySeq[e.Seq]
 		delete(bySeq, e.Seq)
-		status := record.Committed
-		if e.Abandoned != "" {
-			status = record.Abandoned
-		}
+		status := record.StatusOf(e)
 		var action string
 		switch {
 		case !exists:

@@ -131,6 +131,14 @@ const (
 	Abandoned   Status = "ABANDONED"
 )
 
+// StatusOf is the status in which an entry leaves its row.
+func StatusOf(e wire.Entry) Status {
+	if e.Abandoned != "" {
+		return Abandoned
+	}
+	return Committed
+}
+
 // Row is a row as stored, which nobody has verified yet. Its Value is set if the
 // output is small enough to come along, and matches its hash.
 type Row struct {
